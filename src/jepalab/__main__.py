@@ -1,0 +1,3 @@
+from jepalab.cli import main
+
+main()

@@ -1,0 +1,239 @@
+"""`jepalab code ...`"""
+
+import contextlib
+import json
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+from typer import Argument, Option
+
+from jepalab import IMPORTED_AT, code
+from jepalab.cli.output import (
+    Json,
+    Seed,
+    print_json,
+    print_keys,
+    print_table,
+    printable,
+    progress_bar,
+    quiet,
+)
+from jepalab.errors import InputError
+
+app = typer.Typer(
+    help="Predict the embeddings of hidden spans of Clojure.",
+    epilog="Example: jepalab code train --seconds 5",
+    no_args_is_help=True,
+)
+
+RunFolder = Annotated[Path, Argument(metavar="RUN", help="A run's folder.")]
+Backend = Annotated[str, Option(metavar="jax|mlx", help="The array library.")]
+Trust = Annotated[bool, Option("--trust", help="Run the recipe code of a run from elsewhere.")]
+
+_COLUMNS = {
+    "n": "holes",
+    "acc_pct": "model",
+    "interval": "95 % interval",
+    "untrained_acc_pct": "untrained",
+    "frequent_acc_pct": "most frequent",
+    "ceiling_pct": "ceiling",
+    "regret_pct": "regret",
+    "length_unknown_acc_pct": "model, length unknown",
+}
+_HEADLINES = {
+    "class": "one token",
+    "nonbracket": "one token, not a bracket",
+    "distinct": "each expression once",
+    "span": "whole span",
+}
+
+
+@app.command(epilog="Example: jepalab code train --seconds 5 --out runs/first")
+def train(
+    paths: Annotated[
+        list[Path] | None,
+        Argument(metavar="[PATH]...", help="Clojure files or folders; synthetic code if none."),
+    ] = None,
+    task: Annotated[str | None, Option(metavar="mask|value", help="Default: mask.")] = None,
+    recipe: Annotated[
+        str | None, Option(metavar="fast|classic|FILE.py", help="Default: fast.")
+    ] = None,
+    changes: Annotated[
+        list[str] | None, Option("--set", metavar="NAME=VALUE", help="Change a recipe's setting.")
+    ] = None,
+    seconds: Annotated[
+        float | None, Option(help="Training time. Default: 15, and 120 for classic.")
+    ] = None,
+    steps: Annotated[int | None, Option(help="A number of steps, which repeats exactly.")] = None,
+    seed: Annotated[int | None, Option(help="Seed of weights and data. Default: 0.")] = None,
+    backend: Backend = "jax",
+    out: Annotated[
+        Path | None, Option(metavar="RUN", help="The run's folder. Default: a new one in runs/.")
+    ] = None,
+    resume: Annotated[
+        bool, Option("--resume", help="Go on with --out, or the newest unfinished run in runs/.")
+    ] = False,
+    force: Annotated[bool, Option("--force", help="Replace the run at --out.")] = False,
+    trust: Trust = False,
+    as_json: Json = False,
+) -> None:
+    """Train a model, store it and print its scores."""
+    settings = dict(map(_setting, changes or []))
+    with quiet(), progress_bar("compiling") as show:
+        scores = code.train(
+            paths or (),
+            task=task,
+            recipe=recipe,
+            settings=settings,
+            seconds=seconds,
+            steps=steps,
+            seed=seed,
+            backend=backend,
+            out=out,
+            resume=resume,
+            force=force,
+            trust=trust,
+            watch=lambda now: show(
+                now.fraction,
+                f"step {now.steps}  loss {now.loss:.3f}  effective rank {now.effective_rank:.1f}",
+            ),
+            started=IMPORTED_AT,
+        )
+    _print_scores(scores, as_json)
+    if not scores["finished"]:
+        raise typer.Exit(130)
+
+
+@app.command("eval", epilog="Example: jepalab code eval runs/first")
+def evaluate(
+    run: RunFolder,
+    paths: Annotated[
+        list[Path] | None,
+        Argument(metavar="[PATH]...", help="Other Clojure to score on, less any trained on."),
+    ] = None,
+    backend: Backend = "jax",
+    trust: Trust = False,
+    as_json: Json = False,
+) -> None:
+    """Score a run by family and span length, beside the baselines."""
+    with quiet():
+        scores = code.evaluate(run, paths or (), backend=backend, trust=trust, started=IMPORTED_AT)
+    _print_scores(scores, as_json)
+
+
+@app.command(epilog="Example: jepalab code sample -n 5 --family B --masked")
+def sample(
+    n: Annotated[int, Option("-n", help="How many.")] = 10,
+    family: Annotated[str, Option(metavar="A..U", help="Only this family.")] = "",
+    masked: Annotated[bool, Option("--masked", help="Hide a span of each.")] = False,
+    seed: Seed = 0,
+    as_json: Json = False,
+) -> None:
+    """Show synthetic expressions with their values."""
+    from jepalab.code.reader import write
+
+    samples = code.sample(n, family, masked, seed)
+    if as_json:
+        return print_json({"samples": samples})
+    for one in samples:
+        hidden = f"   MASK = {write(one['span'])}" if masked else ""
+        print(f"{write(one['tokens'])}   ; => {one['value']}{hidden}")
+
+
+@app.command(epilog='Example: jepalab code fill runs/first "(let [x 3] (inc MASK))"')
+def fill(
+    run: RunFolder,
+    text: Annotated[str | None, Argument(metavar="[TEXT]", help="Clojure with one MASK.")] = None,
+    batch: Annotated[
+        Path | None, Option(metavar="FILE", help='JSON Lines of {"text": ...}, in place of TEXT.')
+    ] = None,
+    max_span: Annotated[int, Option(help="The most tokens in an answer.")] = 5,
+    top: Annotated[int, Option(help="How many answers.")] = 10,
+    backend: Backend = "jax",
+    trust: Trust = False,
+    as_json: Json = False,
+) -> None:
+    """Rank answers for the MASK in a text."""
+    from jepalab.code.queries import read_batch
+
+    if (text is None) == (batch is None):
+        raise InputError("give either a TEXT or --batch FILE")
+    texts = read_batch(batch) if batch else {"the text": text or ""}
+    with quiet():
+        results = code.fill_batch(
+            run, texts, top=top, max_span=max_span, backend=backend, trust=trust
+        )
+    if as_json:
+        return print_json({"results": results} if batch else results[0])
+    for name, result in zip(texts, results, strict=True):
+        title = f"Answers for {printable(name)}"
+        print_table(title, result["candidates"], {"score": "cosine", "text": "answer"})
+
+
+@app.command(epilog="Example: jepalab code embed runs/mine src --out forms.npy")
+def embed(
+    run: RunFolder,
+    paths: Annotated[list[Path], Argument(metavar="PATH...", help="Clojure files or folders.")],
+    out: Annotated[Path, Option(metavar="F.npy", help="Where the embeddings go.")],
+    backend: Backend = "jax",
+    trust: Trust = False,
+    as_json: Json = False,
+) -> None:
+    """Write one embedding for each top-level form, and list the forms in that order."""
+    with quiet():
+        embeddings, forms = code.embed(run, paths, out=out, backend=backend, trust=trust)
+    if as_json:
+        return print_json({"forms": forms, "size": embeddings.shape[1], "out": str(out)})
+    for form in forms:
+        print(f"{printable(form['path'])}:{form['line']}")
+
+
+@app.command(epilog="Example: jepalab code tokens src/core.clj")
+def tokens(
+    file: Annotated[Path, Argument(metavar="FILE", help="A Clojure file.")], as_json: Json = False
+) -> None:
+    """Show what the reader sees, with lines and columns from 1."""
+    found = code.tokens(file)
+    if as_json:
+        return print_json({"tokens": found})
+    for token in found:
+        print(f"{token['line']}:{token['column']}\t{printable(token['text'])}")
+
+
+def _setting(change: str) -> tuple[str, Any]:
+    name, equals, text = change.partition("=")
+    if not equals:
+        raise InputError(f"--set {change}: write NAME=VALUE, as in --set tau=0.999")
+    for parse in (json.loads, float):
+        with contextlib.suppress(ValueError):
+            return name, parse(text)
+    return name, text
+
+
+def _print_scores(scores: dict[str, Any], as_json: bool) -> None:
+    if as_json:
+        return print_json(scores)
+    if "by_family" in scores:
+        title = "Accuracy in % on one-token holes, by family"
+        print_table(title, scores["by_family"], {"family": "family"} | _COLUMNS)
+        title = "Accuracy in % by span length, choosing among spans of that length"
+        print_table(title, scores["by_span_length"], {"length": "length"} | _COLUMNS)
+    rows = [
+        {
+            "score": label,
+            "acc_pct": scores[f"val_{name}_acc_pct"],
+            "interval": scores["intervals"][f"val_{name}_acc_pct"],
+            "untrained_acc_pct": scores[f"untrained_{name}_acc_pct"],
+            "frequent_acc_pct": scores[f"frequent_{name}_acc_pct"],
+            "ceiling_pct": scores["ceiling_pct"] if name == "class" else None,
+        }
+        for name, label in _HEADLINES.items()
+        if f"val_{name}_acc_pct" in scores
+    ]
+    print_table("Accuracy in % on held-out data", rows, {"score": "answer"} | _COLUMNS)
+    if scores["collapsed"]:
+        print(
+            "The model has collapsed: its embeddings are nearly alike, so cosines mean nothing.\n"
+        )
+    print_keys(scores)

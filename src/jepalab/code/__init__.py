@@ -1,0 +1,26 @@
+"""The code JEPA: masked-span and value prediction on Clojure. One function a command."""
+
+from typing import TYPE_CHECKING
+
+from jepalab.lazy import exports
+
+if TYPE_CHECKING:
+    from jepalab.code.queries import embed, fill, fill_batch
+    from jepalab.code.reader import tokens
+    from jepalab.code.scoring import evaluate
+    from jepalab.code.stored import load
+    from jepalab.code.synthetic import sample
+    from jepalab.code.training import train
+
+__all__ = ["embed", "evaluate", "fill", "fill_batch", "load", "sample", "tokens", "train"]
+__getattr__ = exports(
+    __name__,
+    {
+        "queries": ["embed", "fill", "fill_batch"],
+        "reader": ["tokens"],
+        "scoring": ["evaluate"],
+        "stored": ["load"],
+        "synthetic": ["sample"],
+        "training": ["train"],
+    },
+)

@@ -1,0 +1,138 @@
+"""The training loop: it feeds a recipe, keeps the clock, and saves as it goes."""
+
+import math
+import signal
+import threading
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from functools import lru_cache
+
+import numpy as np
+
+from jepalab.code.batches import Batcher
+from jepalab.code.stored import Run, Training
+from jepalab.errors import InputError
+from jepalab.meters import effective_rank
+from jepalab.nn.backend import Array, Tree
+
+_CALL_SECONDS = 0.2  # the clock, the bar and Ctrl-C are looked at this often
+_METER_ROWS = 256
+
+
+@dataclass(frozen=True)
+class Progress:
+    """What a progress bar shows."""
+
+    fraction: float
+    steps: int
+    loss: float
+    effective_rank: float
+
+
+class _Chore:
+    """Work done off the clock: at once, then seldom enough to add only a few percent."""
+
+    def __init__(self, work: Callable[[], None], every: float) -> None:
+        self._work, self._every, self._due = work, every, 0.0
+
+    def do_if_due(self, now: float) -> None:
+        if now >= self._due:
+            start = time.perf_counter()
+            self._work()
+            cost = time.perf_counter() - start if self._due else 0  # the first may have compiled
+            self._due = now + max(self._every, 30 * cost)
+
+
+def run_loop(run: Run, batcher: Batcher, watch: Callable[[Progress], None] | None) -> None:
+    """Train until the budget is spent or Ctrl-C is pressed, and save the run."""
+    try:
+        _loop(run, batcher, watch)
+    except FloatingPointError as error:
+        kept = f"; {run.folder} holds an earlier checkpoint" if run.training.history else ""
+        raise InputError(
+            f"{run.model.recipe.name}: {error} by step {run.training.steps}, so training stopped;"
+            f" lower the learning rate or look for a division by zero{kept}"
+        ) from error
+
+
+def _loop(run: Run, batcher: Batcher, watch: Callable[[Progress], None] | None) -> None:
+    model, training = run.model, run.training
+    backend, recipe = model.backend, model.recipe
+    block = lru_cache(maxsize=2)(batcher.block)
+
+    def step(state: Tree, inputs: Tree) -> tuple[Tree, Array]:
+        state, loss = recipe.module.update(backend, recipe.settings, state, *inputs)
+        return state, loss
+
+    steps = backend.repeat(step)
+    with recipe.blamed():  # compile off the clock, on a state that is thrown away
+        inputs = block(training.steps // batcher.steps), np.full(batcher.steps, 0.5, np.float32)
+        backend.wait(steps(model.first_state(), inputs, 0, 1))
+    contexts = inputs[0].context.reshape(-1, model.width + 1)[:_METER_ROWS, 1:]
+    rank = loss = pace = 0.0
+
+    def measure() -> None:
+        nonlocal rank
+        embeddings = model.predict(contexts)[0]
+        if not np.isfinite(embeddings).all():
+            raise FloatingPointError("the embeddings are not finite")
+        rank = effective_rank(embeddings)
+        point = {"seconds": training.seconds, "steps": training.steps}
+        training.history.append(point | {"loss": loss, "effective_rank": rank})
+
+    meter = _Chore(measure, every=max(0.5, (training.budget_seconds or 0) / 500))
+    checkpoint = _Chore(run.save, every=2.0)
+    with _ctrl_c() as interrupted:
+        while not interrupted.is_set() and (count := _steps_left(training, pace)):
+            began = time.perf_counter()
+            number, start = divmod(training.steps, batcher.steps)
+            count = min(count, batcher.steps - start, max(1, int(_CALL_SECONDS / (pace or 1))))
+            progress = _fraction(training, np.arange(batcher.steps) - start + 0.5, pace)
+            model.state, total = steps(model.state, (block(number), progress), start, start + count)
+            block(number + 1)  # drawn while the device works
+            backend.wait(model.state)
+            loss, elapsed = float(total) / count, time.perf_counter() - began
+            training.steps += count
+            training.seconds += elapsed
+            pace = elapsed / count
+            if not math.isfinite(loss):
+                raise FloatingPointError(f"the loss is not finite ({loss})")
+            meter.do_if_due(training.seconds)
+            checkpoint.do_if_due(training.seconds)
+            if watch:
+                watch(Progress(float(_fraction(training, 0, 0)), training.steps, loss, rank))
+        training.finished = not _steps_left(training, pace)
+        run.save()
+
+
+def _steps_left(training: Training, pace: float) -> int:
+    """`pace` is the seconds a step takes, or 0 before the first."""
+    if training.budget_steps:
+        return max(training.budget_steps - training.steps, 0)
+    left = max((training.budget_seconds or 0) - training.seconds, 0)
+    return round(left / pace) if pace else int(left > 0)
+
+
+def _fraction(training: Training, ahead: Array, pace: float) -> Array:
+    """The share of the budget that will be spent `ahead` steps from now."""
+    if training.budget_steps:
+        spent = (training.steps + ahead) / training.budget_steps
+    else:
+        spent = (training.seconds + ahead * pace) / training.budget_seconds
+    return np.clip(spent, 0, 1).astype(np.float32)
+
+
+@contextmanager
+def _ctrl_c() -> Iterator[threading.Event]:
+    """Hold Ctrl-C until the step is over: in mid-step the state is neither old nor new."""
+    pressed = threading.Event()
+    if threading.current_thread() is not threading.main_thread():
+        yield pressed
+        return
+    previous = signal.signal(signal.SIGINT, lambda *_: pressed.set())
+    try:
+        yield pressed
+    finally:
+        signal.signal(signal.SIGINT, previous)

@@ -1,0 +1,117 @@
+"""Clojure text to tokens. Nothing is evaluated, and unbalanced code still gives tokens."""
+
+import os
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from jepalab.errors import InputError
+
+MAX_FILE_BYTES, MAX_BATCH_BYTES = 20_000_000, 500_000_000
+OPENERS = frozenset(("(", "[", "{", "#(", "#{"))
+CLOSERS = frozenset(")]}")
+BRACKETS = OPENERS | CLOSERS
+
+_NAME = r"""[^\s,()\[\]{}";@^`~\\]"""
+_TOKEN = re.compile(
+    rf"""(?: [\s,]+ | ;.* | \#!.* )*+
+    (?: ( [()\[\]{{}}'@^`]
+        | \#?" (?: [^"\\]+ | \\[\s\S]? )*+ "?      # string or regex, closed or not
+        | \\ [\s\S]? {_NAME}*                      # character
+        | ~@? | \#\?@? | \#[({{_'=^]
+        | {_NAME}+                                 # symbol, keyword, number, tag
+    ) | \Z )""",
+    re.VERBOSE,
+)
+
+
+@dataclass(frozen=True)
+class Source:
+    """The tokens of a text, without comments and without forms discarded by `#_`."""
+
+    text: str
+    tokens: list[str]
+    offsets: list[int]
+    forms: list[int]  # the token at which each top-level form starts
+
+    def places(self, indices: list[int] | range) -> Iterator[tuple[int, int]]:
+        """Line and column, both from 1, of the tokens at ascending indices."""
+        line, line_start, seen = 1, 0, 0
+        for index in indices:
+            offset = self.offsets[index]
+            if breaks := self.text.count("\n", seen, offset):
+                line, line_start = line + breaks, self.text.rindex("\n", seen, offset) + 1
+            seen = offset
+            yield line, offset - line_start + 1
+
+
+def read(text: str) -> Source:
+    source = Source(text, [], [], [])
+    # What is under way, innermost last: a bracket, or a prefix once for each form it still needs.
+    pending: list[str] = []
+    discards = 0
+    in_form = False
+    for match in _TOKEN.finditer(text):
+        if (token := match[1]) is None:
+            break
+        if token in CLOSERS:
+            while pending and pending[-1] not in OPENERS:  # prefixes left with no form
+                discards -= pending.pop() == "#_"
+        if token == "#_":
+            discards += 1
+        elif not discards:
+            if not in_form and (token not in CLOSERS or not source.forms):
+                source.forms.append(len(source.tokens))
+            in_form = True
+            source.tokens.append(token)
+            source.offsets.append(match.start(1))
+        if token in OPENERS or token in ("'", "`", "~", "~@", "@"):
+            pending.append(token)
+        elif token in ("^", "#^"):
+            pending += [token, "metadata"]
+        elif token[0] == "#" and not token.startswith(('#"', "##")):
+            pending.append(token)
+        else:
+            if token in CLOSERS and pending:
+                pending.pop()
+            # A form has ended, and with it the prefixes that waited for it.
+            while pending and pending[-1] not in OPENERS:
+                prefix = pending.pop()
+                discards -= prefix == "#_"
+                if prefix in ("#_", "metadata"):
+                    break
+            in_form = in_form and bool(pending)
+    return source
+
+
+def read_text(path: Path, limit: int = MAX_FILE_BYTES) -> str:
+    try:
+        if path.stat().st_size > limit:
+            raise InputError(f"{path}: over the limit of {limit // 10**6} MB a file")
+        return path.read_text("utf-8-sig")
+    except UnicodeDecodeError as error:
+        line = error.object.count(b"\n", 0, error.start) + 1
+        raise InputError(f"{path}:{line}: not UTF-8 text; save the file as UTF-8") from error
+    except OSError as error:
+        raise InputError(f"{path}: {error.strerror}") from error
+
+
+def tokens(path: str | os.PathLike[str]) -> list[dict[str, Any]]:
+    """What the reader sees in a file: each token's text, line and column."""
+    source = read(read_text(Path(path)))
+    places = source.places(range(len(source.tokens)))
+    return [
+        {"text": text, "line": line, "column": column}
+        for text, (line, column) in zip(source.tokens, places, strict=True)
+    ]
+
+
+def write(tokens: list[str]) -> str:
+    """Tokens spaced as people type them."""
+    text = ""
+    for before, token in zip(["(", *tokens], tokens, strict=False):
+        tight = before in OPENERS or token in CLOSERS or before in ("'", "`", "~@", "@", "^", "#'")
+        text += token if tight else " " + token
+    return text

@@ -1,0 +1,116 @@
+"""A code run on disk: a model, how it was trained, and what it is scored on."""
+
+import os
+from dataclasses import asdict, dataclass, field
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from jepalab import runs
+from jepalab.code import corpus, recipe, synthetic
+from jepalab.code.data import Exam, Pairs
+from jepalab.code.model import Model
+from jepalab.code.vocabulary import Vocabulary
+from jepalab.errors import InputError
+from jepalab.nn.backend import get_backend
+from jepalab.nn.tree import flatten, map_with_path
+
+KIND = "code"
+
+
+@dataclass
+class Training:
+    """The budget (seconds or steps) and how much of it is spent."""
+
+    budget_seconds: float | None
+    budget_steps: int | None
+    seconds: float = 0.0
+    steps: int = 0
+    finished: bool = False
+    history: list[dict[str, float]] = field(default_factory=list)
+
+
+@dataclass(frozen=True)
+class Files:
+    """For a run on real code: what was read, and the pairs held out."""
+
+    paths: list[str]
+    entries: list[dict[str, str]]
+    validation: Pairs
+
+
+@dataclass(frozen=True)
+class Run:
+    folder: Path
+    model: Model
+    training: Training
+    files: Files | None
+
+    def exam(self) -> Exam:
+        if self.files:
+            return Exam(self.files.validation, corpus.FAMILIES)
+        return synthetic.exam(self.model.task)
+
+    def save(self) -> None:
+        model = self.model
+        tensors = {name: np.asarray(x) for name, x in flatten({"state": model.state}).items()}
+        if not all(np.isfinite(x).all() for x in tensors.values()):
+            raise FloatingPointError("the weights are not finite")
+        tensors["bank"] = model.bank
+        record: dict[str, Any] = {
+            "task": model.task,
+            "recipe": model.recipe.name,
+            "settings": asdict(model.recipe.settings),
+            "seed": model.seed,
+            "width": model.width,
+            "scores": None,
+            "training": asdict(self.training),
+            "files": None,
+            "vocabulary": model.vocabulary.tokens,
+        }
+        if self.files:
+            record["files"] = {"paths": self.files.paths, "entries": self.files.entries}
+            tensors |= flatten({"validation": vars(self.files.validation)})
+        tensors = {name: np.asarray(x, order="C") for name, x in tensors.items()}
+        recipe.remember(self.folder, model.recipe.source)
+        runs.save(self.folder, runs.Stored(KIND, record, tensors, model.recipe.source))
+
+
+def load(run: str | os.PathLike[str] | Run, backend: str = "jax", trust: bool = False) -> Run:
+    """Open a run. `trust` lets a folder from elsewhere run the recipe it carries."""
+    if isinstance(run, Run):
+        return run
+    folder = Path(run)
+    stored = runs.load(folder, KIND)
+    if not (trust or recipe.is_trusted(folder, stored.source)):
+        raise InputError(
+            f"{folder} carries its own Python code and was not made here; read its recipe-*.py,"
+            " then give --trust to run it"
+        )
+    record, tensors = stored.record, stored.tensors
+    try:
+        model = Model(
+            recipe.Recipe(record["recipe"], stored.source, "", record["settings"]),
+            get_backend(backend),
+            record["task"],
+            Vocabulary(tuple(record["vocabulary"])),
+            record["width"],
+            tensors["bank"],
+            record["seed"],
+        )
+
+        def restore(name: str, first: Any) -> Any:
+            if tensors[name].shape != first.shape:
+                raise InputError(f"{folder / runs.RECORD}: the settings do not fit {name}")
+            return tensors[name]
+
+        model.state = model.backend.put(map_with_path(restore, model.state, at=("state",)))
+        files = None
+        if record["files"]:
+            columns = {name: tensors[f"validation/{name}"] for name in Pairs.__annotations__}
+            files = Files(**record["files"], validation=Pairs(**columns))
+        return Run(folder, model, Training(**record["training"]), files)
+    except (KeyError, TypeError, AttributeError) as error:
+        cause = f"{error} is missing" if isinstance(error, KeyError) else str(error)
+        raise InputError(f"{folder / runs.RECORD} is damaged: {cause}") from error

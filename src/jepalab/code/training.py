@@ -1,0 +1,172 @@
+"""`train`: choose the data, start or resume a run, train it and score it."""
+
+import logging
+import os
+import secrets
+import time
+from collections import Counter
+from collections.abc import Callable, Mapping
+from pathlib import Path
+from typing import Any
+
+from jepalab import runs
+from jepalab.code import corpus, stored, synthetic
+from jepalab.code.batches import Batcher
+from jepalab.code.loop import Progress, run_loop
+from jepalab.code.model import Model
+from jepalab.code.recipe import Recipe
+from jepalab.code.scoring import report
+from jepalab.code.stored import Files, Run, Training
+from jepalab.errors import InputError, check_range, check_seed
+from jepalab.nn.backend import get_backend
+
+DEFAULT_SECONDS, CLASSIC_SECONDS = 15.0, 120.0
+RUNS = Path("runs")
+
+log = logging.getLogger(__name__)
+
+
+def train(
+    paths: corpus.Paths = (),
+    *,
+    task: str | None = None,
+    recipe: str | os.PathLike[str] | None = None,
+    settings: Mapping[str, Any] | None = None,
+    seconds: float | None = None,
+    steps: int | None = None,
+    seed: int | None = None,
+    backend: str = "jax",
+    out: str | os.PathLike[str] | None = None,
+    resume: bool = False,
+    force: bool = False,
+    trust: bool = False,
+    watch: Callable[[Progress], None] | None = None,
+    started: float | None = None,
+) -> dict[str, Any]:
+    """Train on the synthetic stream, or on the Clojure under `paths`, and return the scores.
+
+    A new run defaults to the mask task, the `fast` recipe, seed 0 and a new folder under `runs/`.
+    A resumed run keeps its own choices, except that it may be given another budget. After Ctrl-C
+    the run is saved and scored, and the result has `finished` false. `started` is the
+    `time.perf_counter()` that `total_seconds` counts from.
+    """
+    started = time.perf_counter() if started is None else started
+    sources, settings = corpus.as_paths(paths), settings or {}
+    _check_budget(seconds, steps)
+    if resume:
+        if force:
+            raise InputError("--resume goes on with a run and --force replaces it; give one")
+        run = stored.load(out or _newest_unfinished(), backend, trust)
+        _check_unchanged(run, task, recipe, settings, seed)
+        batcher = _reopen(run, sources)
+        if seconds or steps:
+            run.training.budget_seconds, run.training.budget_steps = seconds, steps
+            run.training.finished = False
+    else:
+        task, seed = task or "mask", check_seed(seed or 0)
+        if sources and task != "mask":
+            raise InputError("real code has only the mask task: it is never evaluated")
+        chosen = Recipe.find(recipe or "fast", "real" if sources else task, settings)
+        folder = Path(out) if out else _new_folder(chosen.name, task)
+        runs.check_destination(folder, force)
+        if not (seconds or steps):
+            seconds = CLASSIC_SECONDS if chosen.name == "classic" else DEFAULT_SECONDS
+        run, batcher = start(folder, chosen, task, sources, Training(seconds, steps), seed, backend)
+    if not run.training.finished:
+        run_loop(run, batcher, watch)
+    if not run.training.finished:
+        log.warning("stopped early and saved; go on with --resume --out %s", run.folder)
+    scores = report(run, run.exam(), started)
+    runs.amend(run.folder, scores=scores)
+    return scores
+
+
+def start(
+    folder: Path,
+    recipe: Recipe,
+    task: str,
+    sources: list[Path],
+    training: Training,
+    seed: int,
+    backend: str = "jax",
+) -> tuple[Run, Batcher]:
+    """An untrained run, not yet saved, and the batches it will see."""
+    files = None
+    if sources:
+        documents = corpus.hold_out(corpus.read_documents(sources))
+        stream = corpus.stream(documents)
+        held_out = [one for one in documents if one.split == "validation"]
+        files = Files(
+            [str(path.resolve()) for path in sources],
+            [one.entry() for one in documents],
+            corpus.exam(held_out, stream.vocabulary).pairs,
+        )
+        splits = Counter(one.split for one in documents)
+        counts = splits["training"], splits["validation"], splits["test"]
+        log.info("files: %d to train on, %d to score on, %d sealed", *counts)
+    else:
+        stream = synthetic.stream(task)
+    batcher = Batcher(stream, recipe.settings.batch, seed)
+    model = Model(
+        recipe, get_backend(backend), task, stream.vocabulary, stream.width, batcher.bank, seed
+    )
+    return Run(folder, model, training, files), batcher
+
+
+def _check_budget(seconds: float | None, steps: int | None) -> None:
+    if seconds is not None and steps is not None:
+        raise InputError("give --seconds or --steps, not both")
+    if seconds is not None:
+        check_range("--seconds", seconds, 0.001, 10**7)
+    if steps is not None:
+        check_range("--steps", steps, 1, 2**31 - 1)
+
+
+def _new_folder(recipe: str, task: str) -> Path:
+    stamp = time.strftime("%Y%m%d-%H%M%S")
+    return RUNS / f"{stamp}-{Path(recipe).stem}-{task}-{secrets.token_hex(2)}"
+
+
+def _newest_unfinished() -> Path:
+    records = sorted(RUNS.glob(f"*/{runs.RECORD}"), key=lambda path: -path.stat().st_mtime)
+    for folder in (path.parent for path in records if not path.parent.name.startswith(".")):
+        record = runs.read_record(folder)
+        if record.get("kind") == stored.KIND and not record.get("training", {}).get("finished"):
+            log.info("resuming %s", folder)
+            return folder
+    raise InputError(f"no unfinished run under {RUNS}/; name the one to resume with --out")
+
+
+def _check_unchanged(
+    run: Run,
+    task: str | None,
+    recipe: str | os.PathLike[str] | None,
+    settings: Mapping[str, Any],
+    seed: int | None,
+) -> None:
+    model = run.model
+    given = {"task": task, "seed": seed, **settings}
+    kept = {"task": model.task, "seed": model.seed, **vars(model.recipe.settings)}
+    for key, value in given.items():
+        if value is not None and value != kept.get(key):
+            raise InputError(f"{run.folder} has {key} {kept.get(key)}; resuming cannot change it")
+    if recipe and Recipe.find(recipe, "", {}).source != model.recipe.source:
+        raise InputError(
+            f"{run.folder} was made from other code than {recipe} holds now;"
+            " leave out --recipe to go on with the stored code"
+        )
+
+
+def _reopen(run: Run, sources: list[Path]) -> Batcher:
+    """The batches of a stored run. Its files may have moved, but not changed."""
+    if run.files:
+        sources = sources or list(map(Path, run.files.paths))
+        documents = corpus.hold_out(corpus.read_documents(sources))
+        if [one.digest for one in documents] != [one["digest"] for one in run.files.entries]:
+            raise InputError(f"the files have changed since {run.folder} began; start a new run")
+        stream = corpus.stream(documents)
+    elif sources:
+        raise InputError(f"{run.folder} was trained on synthetic code; resume it without a PATH")
+    else:
+        stream = synthetic.stream(run.model.task)
+    return Batcher(stream, run.model.recipe.settings.batch, run.model.seed)

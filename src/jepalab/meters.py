@@ -1,0 +1,70 @@
+"""Measures of what embeddings and accuracies are worth, whatever model they come from."""
+
+import resource
+import sys
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+Floats = NDArray[np.floating[Any]]
+_Z = 1.959964  # intervals hold 95 %
+
+
+def unit_rows(x: Floats) -> Floats:
+    return np.asarray(x / np.maximum(np.linalg.norm(x, axis=-1, keepdims=True), 1e-30))
+
+
+def effective_rank(x: Floats) -> float:
+    """exp of the entropy of the normalised singular values of [n, size]; 1 for a constant.
+
+    The mean stays in: without it, rounding noise around a constant would look like full rank.
+    """
+    x = x.astype(float)
+    singular = np.sqrt(np.maximum(np.linalg.eigvalsh(x.T @ x), 0))
+    share = singular[singular > 0] / singular.sum()
+    return float(np.exp(-(share * np.log(share)).sum()))
+
+
+def is_collapsed(x: Floats) -> bool:
+    """Whether the rows lie along one line, or nearly all point the same way."""
+    return effective_rank(x) < 2 or float(np.linalg.norm(unit_rows(x).mean(axis=0))) > 0.995
+
+
+def linear_probe(x: Floats, labels: NDArray[Any], queries: Floats) -> NDArray[np.intp]:
+    """Fit ridge regression from x [n, size] to one-hot labels, and label the queries."""
+    x = x.astype(float)
+    mean, scale = x.mean(axis=0), x.std(axis=0) + 1e-6
+    x, one_hot = (x - mean) / scale, np.eye(labels.max() + 1)[labels]
+    weights = np.linalg.solve(x.T @ x + np.eye(x.shape[1]), x.T @ one_hot)
+    return np.asarray(((queries - mean) / scale @ weights + one_hot.mean(axis=0)).argmax(axis=1))
+
+
+def share_interval(hits: NDArray[Any], units: NDArray[Any], most: int) -> tuple[float, float]:
+    """Wilson's interval for the share of hits, where trials of one unit may go together.
+
+    The number of trials is replaced by the number of independent ones that would give the
+    variance seen between units, and by `most` at most.
+    """
+    p = float(hits.mean())
+    residuals = np.bincount(np.unique(units, return_inverse=True)[1], hits - p)
+    variance = float((residuals**2).sum()) / len(hits) ** 2
+    n = min(most, p * (1 - p) / variance) if variance > 0 else most
+    centre = p + _Z**2 / (2 * n)
+    half = _Z * (p * (1 - p) / n + (_Z / (2 * n)) ** 2) ** 0.5
+    return max((centre - half) / (1 + _Z**2 / n), 0), min((centre + half) / (1 + _Z**2 / n), 1)
+
+
+def mean_interval(values: Floats) -> tuple[float, float]:
+    """The normal interval for the mean of many independent values."""
+    half = _Z * float(values.std()) / len(values) ** 0.5
+    return float(values.mean()) - half, float(values.mean()) + half
+
+
+def peak_memory_mb() -> float:
+    """The most memory this process has held."""
+    if sys.platform == "linux":
+        # getrusage would report the parent's peak if that was higher.
+        return int(Path("/proc/self/status").read_text().split("VmHWM:")[1].split()[0]) / 1024
+    return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 2**20

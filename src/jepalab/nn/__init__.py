@@ -1,0 +1,1 @@
+"""Layers, losses and optimisers: pure functions of arrays, written once for every backend."""

@@ -1,0 +1,67 @@
+"""Layers, and their starting weights. Weights start in NumPy, so a seed means the same anywhere."""
+
+import numpy as np
+
+from jepalab.nn.backend import Array, Backend, Tree
+
+
+def normal(rng: np.random.Generator, *shape: int, std: float = 1.0) -> Array:
+    return std * rng.standard_normal(shape, np.float32)
+
+
+def linear(rng: np.random.Generator, inputs: int, outputs: int, gain: float = 1.0) -> Array:
+    """A matrix [inputs, outputs] that scales a unit-variance input by about `gain`."""
+    return normal(rng, inputs, outputs, std=gain * inputs**-0.5)
+
+
+def unit(be: Backend, x: Array) -> Array:
+    """Scale the last axis to length 1."""
+    return be.rms_norm(x, 1e-8) * x.shape[-1] ** -0.5
+
+
+def layer_norm(be: Backend, x: Array) -> Array:
+    return be.rms_norm(x - x.mean(axis=-1, keepdims=True))
+
+
+def relu_mlp(be: Backend, matrices: list[Array], x: Array) -> Array:
+    for matrix in matrices[:-1]:
+        x = be.xp.maximum(x @ matrix, 0)
+    return x @ matrices[-1]
+
+
+def init_gated_block(rng: np.random.Generator, width: int, hidden: int) -> Tree:
+    """The block starts as the identity."""
+    gate, up = linear(rng, width, hidden), linear(rng, width, hidden)
+    return {"gate": gate, "up": up, "down": np.zeros((hidden, width), np.float32)}
+
+
+def gated_block(be: Backend, weights: Tree, x: Array) -> Array:
+    """A residual SwiGLU block on [..., width]."""
+    normed = be.rms_norm(x)
+    half = 0.5 * (normed @ weights["gate"])
+    silu = half * (1 + be.xp.tanh(half))
+    return x + (silu * (normed @ weights["up"])) @ weights["down"]
+
+
+def init_transformer_block(rng: np.random.Generator, width: int, hidden: int) -> Tree:
+    shapes = dict.fromkeys(("query", "key", "value", "out"), (width, width))
+    shapes |= {"up": (width, hidden), "down": (hidden, width)}
+    return {name: linear(rng, *shape, gain=3**-0.5) for name, shape in shapes.items()}
+
+
+def transformer_block(be: Backend, weights: Tree, x: Array, visible: Array, heads: int) -> Array:
+    """Pre-norm bidirectional attention (RoPE, then QK-norm) and a squared-ReLU MLP.
+
+    x is [batch, time, width]; `visible` [batch, time] says which positions may be attended to.
+    """
+    batch, time, width = x.shape
+    x = x.reshape(-1, width)
+    normed = be.rms_norm(x)
+    q, k, v = (
+        (normed @ weights[name]).reshape(batch, time, heads, -1).transpose(0, 2, 1, 3)
+        for name in ("query", "key", "value")
+    )
+    mixed = be.attention(be.rms_norm(be.rope(q)), be.rms_norm(be.rope(k)), v, visible)
+    x = x + mixed.transpose(0, 2, 1, 3).reshape(-1, width) @ weights["out"]
+    x = x + be.xp.maximum(be.rms_norm(x) @ weights["up"], 0) ** 2 @ weights["down"]
+    return x.reshape(batch, time, width)

@@ -1,0 +1,67 @@
+"""The MLX backend."""
+
+from collections.abc import Callable
+
+import mlx.core as mx
+import numpy as np
+
+from jepalab.nn.backend import Array, Backend, Step, Steps, Tree
+from jepalab.nn.tree import tree_map
+
+
+class MlxBackend:
+    name = "mlx"
+    xp: object = mx
+
+    @property
+    def device(self) -> str:
+        return str(mx.default_device().type.name)
+
+    def put(self, tree: Tree) -> Tree:
+        return tree_map(lambda x: x if isinstance(x, mx.array) else mx.array(np.array(x)), tree)
+
+    def wait(self, tree: Tree) -> None:
+        mx.eval(tree)
+
+    def value_and_grad(self, function: Callable[..., Array]) -> Callable[..., tuple[Array, Tree]]:
+        return mx.value_and_grad(function)
+
+    def stop_gradient(self, x: Array) -> Array:
+        return mx.stop_gradient(x)
+
+    def compile(self, function: Callable[..., Tree]) -> Callable[..., Tree]:
+        # On a CPU, MLX compiles by calling a C++ compiler for each kernel: slow, and often absent.
+        compiled = function if self.device == "cpu" else mx.compile(function)
+        return lambda *arguments: compiled(*self.put(arguments))
+
+    def repeat(self, step: Step) -> Steps:
+        compiled = self.compile(step)
+
+        def steps(state: Tree, inputs: Tree, start: int, stop: int) -> tuple[Tree, Array]:
+            total = mx.zeros(())
+            for index in range(start, stop):
+                state, loss = compiled(state, tree_map(lambda rows, i=index: rows[i], inputs))
+                total = total + loss
+                # Evaluation is lazy: without this the graph would grow with every step.
+                mx.async_eval(state, total)
+            return state, total
+
+        return steps
+
+    def uniform(self, key: Array, shape: tuple[int, ...]) -> Array:
+        return mx.random.uniform(shape=shape, key=key)
+
+    def rms_norm(self, x: Array, eps: float = 1e-5) -> Array:
+        return mx.fast.rms_norm(x, None, eps)
+
+    def rope(self, x: Array) -> Array:
+        return mx.fast.rope(x, x.shape[-1], traditional=True, base=10_000.0, scale=1.0, offset=0)
+
+    def attention(self, q: Array, k: Array, v: Array, visible: Array) -> Array:
+        return mx.fast.scaled_dot_product_attention(
+            q, k, v, scale=q.shape[-1] ** -0.5, mask=visible[:, None, None]
+        )
+
+
+def create() -> Backend:
+    return MlxBackend()
