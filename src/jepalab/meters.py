@@ -1,8 +1,5 @@
 """Measures of what embeddings and accuracies are worth, whatever model they come from."""
 
-import resource
-import sys
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -60,11 +57,3 @@ def mean_interval(values: Floats) -> tuple[float, float]:
     """The normal interval for the mean of many independent values."""
     half = _Z * float(values.std()) / len(values) ** 0.5
     return float(values.mean()) - half, float(values.mean()) + half
-
-
-def peak_memory_mb() -> float:
-    """The most memory this process has held."""
-    if sys.platform == "linux":
-        # getrusage would report the parent's peak if that was higher.
-        return int(Path("/proc/self/status").read_text().split("VmHWM:")[1].split()[0]) / 1024
-    return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 2**20

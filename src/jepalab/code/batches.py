@@ -1,5 +1,6 @@
 """What a recipe is given: the problem's sizes once, then batches."""
 
+import math
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -12,7 +13,7 @@ from jepalab.nn.backend import Array
 
 _CENSUS_PAIRS = 2**16
 _BANK_SPANS = 4096
-_BLOCK_PAIRS = 4096  # drawn at once, to spread NumPy's cost a call
+_BLOCK_PAIRS = 2**14  # drawn and handed to the device at once
 
 
 @dataclass(frozen=True)
@@ -23,7 +24,10 @@ class Problem:
 
 
 class Batch(NamedTuple):
-    """Rows of ids start with BOS and are padded with PAD on the right."""
+    """Rows of ids start with BOS and are padded with PAD on the right.
+
+    If the recipe has a setting `shards`, every field has a first axis of that length.
+    """
 
     context: Array  # [batch, width]
     span: Array  # [batch, at most 6], what each context hides
@@ -41,9 +45,11 @@ def with_bos(rows: Ids) -> Ids:
 class Batcher:
     """Turns a stream into blocks of batches. A block depends only on the seed and its number."""
 
-    def __init__(self, stream: Stream, batch: int, seed: int) -> None:
-        self._stream, self._batch, self._seed = stream, batch, seed
+    def __init__(self, stream: Stream, batch: int, shards: int | None, seed: int) -> None:
         self.steps = max(1, _BLOCK_PAIRS // batch)
+        self._leading = (self.steps, shards) if shards else (self.steps,)
+        batch //= shards or 1
+        self._stream, self._batch, self._seed = stream, batch, seed
 
         # A census of training spans, the same for every seed so that shapes and banks are too.
         pairs = _CENSUS_PAIRS if stream.task == "mask" else _BLOCK_PAIRS
@@ -64,9 +70,9 @@ class Batcher:
         self._room = -(-int(np.quantile(needed, 0.95)) // 8) * 8
 
     def block(self, number: int) -> Batch:
-        """`steps` batches: every field has a leading axis, one row a step."""
+        """`steps` batches: every field has a leading axis, one row a step, then any shards."""
         rng = np.random.default_rng([self._seed, 2, number])
-        steps, batch, fixed = self.steps, self._batch, len(self._anchors)
+        steps, batch, fixed = math.prod(self._leading), self._batch, len(self._anchors)
         pairs = self._stream.draw(rng, steps * batch)
 
         answer = self._anchor_of(pairs.span)
@@ -87,7 +93,7 @@ class Batcher:
         log_chance = np.full(shape, 1e4, np.float32)
         log_chance[:, :fixed] = 0
         log_chance[step[fits], column[fits]] = self._log_chance(hashes[first[fits]])
-        return Batch(
+        flat = Batch(
             context=with_bos(pairs.context).reshape(steps, batch, -1),
             span=with_bos(pairs.span).reshape(steps, batch, -1),
             candidates=candidates,
@@ -95,6 +101,7 @@ class Batcher:
             log_chance=log_chance,
             key=rng.integers(2**32, size=(steps, 2), dtype=np.uint32),
         )
+        return Batch(*(field.reshape(*self._leading, *field.shape[1:]) for field in flat))
 
     def _anchor_of(self, spans: Ids) -> Ids:
         return np.where(spans[:, 1:2].any(axis=1), -1, self._place[spans[:, 0]]).astype(np.int32)

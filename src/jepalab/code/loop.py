@@ -66,7 +66,7 @@ def _loop(run: Run, batcher: Batcher, watch: Callable[[Progress], None] | None) 
         state, loss = recipe.module.update(backend, recipe.settings, state, *inputs)
         return state, loss
 
-    steps = backend.repeat(step)
+    steps = backend.repeat(step, recipe.shards or 1)
     with recipe.blamed():  # compile off the clock, on a state that is thrown away
         inputs = block(training.steps // batcher.steps), np.full(batcher.steps, 0.5, np.float32)
         backend.wait(steps(model.first_state(), inputs, 0, 1))

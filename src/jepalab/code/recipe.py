@@ -47,6 +47,9 @@ class Recipe:
         with self.blamed():
             self.settings: Any = self.module.Settings(**defaults | checked)
         check_range("the setting `batch`", self.settings.batch, 1, MAX_BATCH)
+        self.shards: int | None = getattr(self.settings, "shards", None)
+        if self.shards is not None and (self.shards < 1 or self.settings.batch % self.shards):
+            raise InputError(f"the setting `shards` ({self.shards}) must divide `batch`")
 
     @classmethod
     def find(

@@ -17,6 +17,7 @@ from jepalab.code.posterior import best_chance, posterior
 from jepalab.code.stored import Run, load
 from jepalab.code.vocabulary import UNKNOWN, Ids, digest, lengths
 from jepalab.errors import InputError
+from jepalab.machine import peak_memory_mb
 from jepalab.meters import Floats
 
 Scores = dict[str, Any]
@@ -130,7 +131,7 @@ def report(run: Run, exam: Exam, started: float, tables: bool = False) -> Scores
         "num_steps": training.steps,
         "num_params": model.num_params,
         "pairs_per_second": training.steps * model.recipe.settings.batch / training.seconds,
-        "peak_memory_mb": meters.peak_memory_mb(),
+        "peak_memory_mb": peak_memory_mb(),
         "finished": training.finished,
         "task": model.task,
         "recipe": model.recipe.name,

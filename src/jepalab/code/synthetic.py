@@ -47,7 +47,7 @@ def value_pairs(rng: np.random.Generator, n: int, split: str) -> Pairs:
     """Expressions of one split whose value is a token, with that token as the span."""
     found: list[tuple[Ids, Ids, Ids]] = []
     while (missing := n - sum(len(part[0]) for part in found)) > 0:
-        rows, family = grammar().sample(rng, missing * 3 // 2 + 64)
+        rows, family = grammar().sample(rng, missing * 8 // 5 + 64)
         ours = split_of(digest(rows)) == split
         rows, family = rows[ours], family[ours]
         value = value_ids(rows)

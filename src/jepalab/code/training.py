@@ -106,7 +106,7 @@ def start(
         log.info("files: %d to train on, %d to score on, %d sealed", *counts)
     else:
         stream = synthetic.stream(task)
-    batcher = Batcher(stream, recipe.settings.batch, seed)
+    batcher = Batcher(stream, recipe.settings.batch, recipe.shards, seed)
     model = Model(
         recipe, get_backend(backend), task, stream.vocabulary, stream.width, batcher.bank, seed
     )
@@ -169,4 +169,5 @@ def _reopen(run: Run, sources: list[Path]) -> Batcher:
         raise InputError(f"{run.folder} was trained on synthetic code; resume it without a PATH")
     else:
         stream = synthetic.stream(run.model.task)
-    return Batcher(stream, run.model.recipe.settings.batch, run.model.seed)
+    recipe = run.model.recipe
+    return Batcher(stream, recipe.settings.batch, recipe.shards, run.model.seed)

@@ -34,16 +34,24 @@ class Backend(Protocol):
     def value_and_grad(self, function: Callable[..., Array]) -> Callable[..., tuple[Array, Tree]]:
         """Differentiate a scalar function by its first argument."""
 
+    def mean_value_and_grad(
+        self, function: Callable[[Tree, Tree], Array]
+    ) -> Callable[[Tree, Tree], tuple[Array, Tree]]:
+        """The same for the mean of `function(weights, shard)` over the first axis of the shards.
+
+        The shards may be computed side by side; the result does not depend on that.
+        """
+
     def stop_gradient(self, x: Array) -> Array: ...
 
     def compile(self, function: Callable[..., Tree]) -> Callable[..., Tree]:
         """Compile a pure function of trees. The result takes NumPy arrays too."""
 
-    def repeat(self, step: Step) -> Steps:
+    def repeat(self, step: Step, shards: int = 1) -> Steps:
         """Compile `(state, inputs, start, stop) -> (state, summed loss)`.
 
         It steps through rows `start:stop` of the NumPy arrays in `inputs`, and may reuse the memory
-        of the state it is given.
+        of the state it is given. `shards` is how many the step gives to `mean_value_and_grad`.
         """
 
     def uniform(self, key: Array, shape: tuple[int, ...]) -> Array:

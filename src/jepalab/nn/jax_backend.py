@@ -1,13 +1,22 @@
 """The JAX backend."""
 
+import contextlib
+import os
 from collections.abc import Callable
+from operator import itemgetter
 
 import jax
 import jax.numpy as jnp
 import numpy as np
+from jax.flatten_util import ravel_pytree
+from jax.sharding import Mesh, NamedSharding, PartitionSpec, SingleDeviceSharding
 
 from jepalab.folders import cache_folder
+from jepalab.machine import usable_cores
 from jepalab.nn.backend import Array, Backend, Step, Steps, Tree
+
+_AXIS = "shard"
+_MOST_CPU_DEVICES = 8
 
 
 class JaxBackend:
@@ -28,13 +37,42 @@ class JaxBackend:
     def value_and_grad(self, function: Callable[..., Array]) -> Callable[..., tuple[Array, Tree]]:
         return jax.value_and_grad(function)
 
+    def mean_value_and_grad(
+        self, function: Callable[[Tree, Tree], Array]
+    ) -> Callable[[Tree, Tree], tuple[Array, Tree]]:
+        @jax.value_and_grad
+        def local(weights: Tree, shards: Tree) -> Array:
+            if len(jax.tree.leaves(shards)[0]) == 1:  # plain matrix products are the quickest
+                return function(weights, jax.tree.map(itemgetter(0), shards))
+            return jax.vmap(function, (None, 0))(weights, shards).mean()
+
+        def pooled(weights: Tree, shards: Tree) -> Tree:
+            # As one vector, so that the cores wait for each other once a step.
+            flat, rebuild = ravel_pytree(local(weights, shards))
+            return rebuild(jax.lax.pmean(flat, _AXIS))
+
+        def mean(weights: Tree, shards: Tree) -> Tree:
+            if (mesh := _mesh(len(jax.tree.leaves(shards)[0]))) is None:
+                return local(weights, shards)
+            specs = PartitionSpec(), PartitionSpec(_AXIS)
+            return jax.shard_map(
+                pooled, mesh=mesh, in_specs=specs, out_specs=specs[0], check_vma=False
+            )(weights, shards)
+
+        return mean
+
     def stop_gradient(self, x: Array) -> Array:
         return jax.lax.stop_gradient(x)
 
     def compile(self, function: Callable[..., Tree]) -> Callable[..., Tree]:
-        return jax.jit(function)
+        def one_copy(x: Array) -> Array:
+            # A state that `repeat` spread over cores would have each of them do all the work.
+            return x.addressable_data(0) if isinstance(x, jax.Array) else x
 
-    def repeat(self, step: Step) -> Steps:
+        compiled = jax.jit(function, in_shardings=SingleDeviceSharding(jax.devices()[0]))
+        return lambda *arguments: compiled(*jax.tree.map(one_copy, arguments))
+
+    def repeat(self, step: Step, shards: int = 1) -> Steps:
         def steps(state: Tree, inputs: Tree, start: int, stop: int) -> tuple[Tree, Array]:
             def body(index: Array, carry: tuple[Tree, Array]) -> tuple[Tree, Array]:
                 state, loss = step(carry[0], jax.tree.map(lambda rows: rows[index], inputs))
@@ -43,7 +81,15 @@ class JaxBackend:
             state, total = jax.lax.fori_loop(start, stop, body, (state, jnp.zeros(())))
             return state, total
 
-        return jax.jit(steps, donate_argnums=0)
+        compiled = jax.jit(steps, donate_argnums=0)
+        if (mesh := _mesh(shards)) is None:
+            return compiled
+        everywhere = NamedSharding(mesh, PartitionSpec())
+
+        def spread(x: Array) -> Array:
+            return x if x.sharding == everywhere else jax.device_put(x, everywhere)
+
+        return lambda state, *rest: compiled(jax.tree.map(spread, state), *rest)
 
     def uniform(self, key: Array, shape: tuple[int, ...]) -> Array:
         return jax.random.uniform(key, shape)
@@ -64,8 +110,22 @@ class JaxBackend:
         return jax.nn.softmax(jnp.where(visible[:, None, None], scores, -1e30)) @ v
 
 
+def _mesh(shards: int) -> Mesh | None:
+    """As many CPU devices as can share the shards evenly, if that is more than one."""
+    devices = jax.devices() if jax.default_backend() == "cpu" else jax.devices()[:1]
+    count = max(n for n in range(1, len(devices) + 1) if shards % n == 0)
+    return Mesh(np.array(devices[:count]), (_AXIS,)) if count > 1 else None
+
+
 def create() -> Backend:
-    """Keep compiled programs on disk, unless the user has set up JAX's cache already."""
+    """Make each core a device and keep compiled programs on disk, unless JAX is set up already.
+
+    A small model's operations are too short for XLA to split between threads; whole shards are not.
+    """
+    chosen = "device_count" in os.environ.get("XLA_FLAGS", "")
+    if not chosen and jax.config.values["jax_num_cpu_devices"] < 0:
+        with contextlib.suppress(RuntimeError):  # JAX has started
+            jax.config.update("jax_num_cpu_devices", min(usable_cores(), _MOST_CPU_DEVICES))
     if jax.config.values["jax_compilation_cache_dir"] is None and (folder := cache_folder("jax")):
         jax.config.update("jax_compilation_cache_dir", str(folder))
         jax.config.update("jax_persistent_cache_min_compile_time_secs", 0)

@@ -22,9 +22,17 @@ def covariance_penalty(be: Backend, x: Array) -> Array:
     return ((covariance * (1 - be.xp.eye(size))) ** 2).sum() / size
 
 
-def cross_entropy(be: Backend, logits: Array, answer: Array) -> Array:
-    """The mean of -log softmax(logits [batch, classes]) at `answer` [batch]; -1 counts as 0."""
+def info_nce(
+    be: Backend, queries: Array, keys: Array, answer: Array, log_chance: Array, sharpness: float
+) -> Array:
+    """Cross-entropy of picking `answer` [batch] among keys [n, size] by cosine times sharpness.
+
+    Subtracting the log chance [n] that each key was sampled makes the cosines learn probabilities
+    rather than their ratio to the keys' frequencies. A row whose answer is -1 counts as 0.
+    """
     xp = be.xp
-    shifted = logits - be.stop_gradient(logits.max(axis=-1, keepdims=True))
-    chosen = xp.where(xp.arange(logits.shape[-1]) == answer[:, None], shifted, 0).sum(axis=-1)
-    return ((xp.log(xp.exp(shifted).sum(axis=-1)) - chosen) * (answer >= 0)).mean()
+    queries, keys = sharpness * unit(be, queries), unit(be, keys)
+    # Cosines are bounded, so up to a sharpness of 70 no maximum need be taken out first.
+    total = xp.exp(queries @ keys.T - log_chance).sum(axis=-1)
+    chosen = (queries * keys[answer]).sum(axis=-1) - log_chance[answer]
+    return ((xp.log(total) - chosen) * (answer >= 0)).mean()

@@ -1,12 +1,13 @@
 """The MLX backend."""
 
 from collections.abc import Callable
+from operator import itemgetter
 
 import mlx.core as mx
 import numpy as np
 
 from jepalab.nn.backend import Array, Backend, Step, Steps, Tree
-from jepalab.nn.tree import tree_map
+from jepalab.nn.tree import flatten, tree_map
 
 
 class MlxBackend:
@@ -26,6 +27,16 @@ class MlxBackend:
     def value_and_grad(self, function: Callable[..., Array]) -> Callable[..., tuple[Array, Tree]]:
         return mx.value_and_grad(function)
 
+    def mean_value_and_grad(
+        self, function: Callable[[Tree, Tree], Array]
+    ) -> Callable[[Tree, Tree], tuple[Array, Tree]]:
+        def mean(weights: Tree, shards: Tree) -> Array:
+            count = len(next(iter(flatten(shards).values())))
+            parts = (tree_map(itemgetter(index), shards) for index in range(count))
+            return sum(function(weights, part) for part in parts) / count
+
+        return mx.value_and_grad(mean)
+
     def stop_gradient(self, x: Array) -> Array:
         return mx.stop_gradient(x)
 
@@ -34,13 +45,13 @@ class MlxBackend:
         compiled = function if self.device == "cpu" else mx.compile(function)
         return lambda *arguments: compiled(*self.put(arguments))
 
-    def repeat(self, step: Step) -> Steps:
+    def repeat(self, step: Step, shards: int = 1) -> Steps:
         compiled = self.compile(step)
 
         def steps(state: Tree, inputs: Tree, start: int, stop: int) -> tuple[Tree, Array]:
             total = mx.zeros(())
             for index in range(start, stop):
-                state, loss = compiled(state, tree_map(lambda rows, i=index: rows[i], inputs))
+                state, loss = compiled(state, tree_map(itemgetter(index), inputs))
                 total = total + loss
                 # Evaluation is lazy: without this the graph would grow with every step.
                 mx.async_eval(state, total)

@@ -17,8 +17,9 @@ from jepalab.nn.backend import Array, Backend, Tree
 
 @dataclass(frozen=True)
 class Settings:
-    batch: int = 128
-    token_size: int = 24
+    batch: int = 256
+    shards: int = 2  # parts of a batch, each with its own candidates and, on a CPU, its own core
+    token_size: int = 16
     width: int = 64
     hidden: int = 64
     encoder_depth: int = 1
@@ -34,7 +35,7 @@ class Settings:
 
 PRESETS = {
     "value": {
-        "batch": 256,
+        "token_size": 24,
         "hidden": 96,
         "predictor_depth": 7,
         "rate": 0.003,
@@ -89,10 +90,11 @@ def embed(be: Backend, s: Settings, state: Tree, span: Array) -> Array:
 
 def loss(be: Backend, s: Settings, state: Tree, batch: Batch) -> Array:
     def info_nce(predictions: Array, candidates: Array) -> Array:
-        logits = predictions @ layers.unit(be, candidates).T - batch.log_chance
-        return losses.cross_entropy(be, logits, batch.answer)
+        return losses.info_nce(
+            be, predictions, candidates, batch.answer, batch.log_chance, s.sharpness
+        )
 
-    prediction = s.sharpness * layers.unit(be, predict(be, s, state, batch.context)[1])
+    prediction = predict(be, s, state, batch.context)[1]
     forward = info_nce(prediction, embed(be, s, state, batch.candidates))
     # The live encoder learns to put a span where it was predicted, and the target trails it.
     # Without this term nothing keeps apart spans that contexts tell apart.
@@ -103,8 +105,9 @@ def loss(be: Backend, s: Settings, state: Tree, batch: Batch) -> Array:
 def update(
     be: Backend, s: Settings, state: Tree, batch: Batch, progress: Array
 ) -> tuple[Tree, Array]:
-    differentiate = be.value_and_grad(lambda w: loss(be, s, {**state, "weights": w}, batch))
-    value, gradients = differentiate(state["weights"])
+    value, gradients = be.mean_value_and_grad(
+        lambda weights, shard: loss(be, s, {**state, "weights": weights}, shard)
+    )(state["weights"], batch)
     scale = optim.trapezoid(be, progress, s.warmup, s.cooldown)
 
     def rates(path: str) -> tuple[Array, float]:
