@@ -1,3 +1,3 @@
-from jepalab.cli import main
+from jepalab.cli import run
 
-main()
+run()

@@ -1,5 +1,6 @@
 """The `jepalab` command: parse, call the library, print."""
 
+import gc
 import logging
 import sys
 from typing import Annotated
@@ -36,6 +37,17 @@ class _Notes(logging.Handler):
         print(printable(record.getMessage()), file=sys.stderr)
 
 
+def run() -> None:
+    """The program's entry point."""
+    # Importing and tracing make many objects and little garbage: collecting seldom, and not at
+    # exit, saves about half a second a command.
+    gc.set_threshold(100_000)
+    try:
+        main()
+    finally:
+        gc.freeze()
+
+
 def main(arguments: list[str] | None = None) -> None:
     log = logging.getLogger("jepalab")
     log.handlers, log.propagate = [_Notes()], False
@@ -43,6 +55,8 @@ def main(arguments: list[str] | None = None) -> None:
     try:
         app(arguments, prog_name="jepalab")
     except (InputError, OSError, MemoryError) as error:
-        named = isinstance(error, OSError) and error.filename
-        log.error("error: %s", f"{error.filename}: {error.strerror}" if named else error)
+        if isinstance(error, OSError) and error.filename:
+            log.error("error: %s: %s", error.filename, error.strerror)
+        else:
+            log.error("error: %s", error)
         sys.exit(2)

@@ -60,7 +60,7 @@ def quiet() -> redirect_stdout[Any]:
 
 @contextmanager
 def progress_bar(first: str) -> Iterator[Callable[[float, str], None]]:
-    """A bar on standard error, if that is a terminal. Call the result with a fraction and a text."""
+    """A bar on standard error, if that is a terminal. It takes a fraction and a text."""
     if not sys.stderr.isatty():
         yield lambda fraction, text: None
         return

@@ -70,11 +70,11 @@ def show(value: Value) -> str:
 def value_ids(rows: Ids) -> Ids:
     """Each expression's value as a token id, or PAD where the value is no single token."""
     values = evaluate(rows)
-    return np.array([PAD if type(v) is tuple else _token(type(v), v) for v in values], np.int32)
+    return np.array([PAD if type(v) is tuple else _token(v.__class__, v) for v in values], np.int32)
 
 
 @cache
-def _token(kind: type, value: Value) -> int:
+def _token(kind: Any, value: Value) -> int:
     """`kind` keeps True and 1 apart in the cache."""
     return ID.get(show(value), PAD)
 

@@ -17,7 +17,7 @@ from jepalab.errors import InputError
 from jepalab.meters import effective_rank
 from jepalab.nn.backend import Array, Tree
 
-_CALL_SECONDS = 0.2  # the clock, the bar and Ctrl-C are looked at this often
+_CALL_SECONDS = 0.5  # the clock, the bar and Ctrl-C are looked at this often at least
 _METER_ROWS = 256
 
 
@@ -67,9 +67,10 @@ def _loop(run: Run, batcher: Batcher, watch: Callable[[Progress], None] | None) 
         return state, loss
 
     steps = backend.repeat(step, recipe.shards or 1)
-    with recipe.blamed():  # compile off the clock, on a state that is thrown away
+    with recipe.blamed():  # compile off the clock
         inputs = block(training.steps // batcher.steps), np.full(batcher.steps, 0.5, np.float32)
-        backend.wait(steps(model.first_state(), inputs, 0, 1))
+        model.state, _ = steps(model.state, inputs, 0, 0)
+        backend.wait(model.state)
     contexts = inputs[0].context.reshape(-1, model.width + 1)[:_METER_ROWS, 1:]
     rank = loss = pace = 0.0
 
@@ -91,7 +92,8 @@ def _loop(run: Run, batcher: Batcher, watch: Callable[[Progress], None] | None) 
             count = min(count, batcher.steps - start, max(1, int(_CALL_SECONDS / (pace or 1))))
             progress = _fraction(training, np.arange(batcher.steps) - start + 0.5, pace)
             model.state, total = steps(model.state, (block(number), progress), start, start + count)
-            block(number + 1)  # drawn while the device works
+            if start + count == batcher.steps:
+                block(number + 1)  # drawn while the device works
             backend.wait(model.state)
             loss, elapsed = float(total) / count, time.perf_counter() - began
             training.steps += count

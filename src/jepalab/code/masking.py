@@ -41,7 +41,7 @@ def windows(
     """
     first, stop = np.maximum(low, start - reach), np.minimum(high, start + span + reach)
     start, span, first, stop = (x.astype(np.int32)[:, None] for x in (start, span, first, stop))
-    at = first + np.arange(width, dtype=np.int32)
+    at = np.add(first, np.arange(width, dtype=np.int32))
     at += (at > start) * (span - 1)
     context = ids.take(at, mode="clip") * (at < stop)
     np.put_along_axis(context, start - first, MASK, axis=1)

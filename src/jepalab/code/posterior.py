@@ -1,6 +1,7 @@
 """The exact posterior of a hole. A measuring stick: training never sees it."""
 
 from functools import cache
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -51,7 +52,8 @@ def posterior(contexts: Ids) -> NDArray[np.float64]:
     for offset in range(size.max(initial=0)):
         inside = offset < size
         np.add.at(joint, (row[inside], low[inside] + offset), chance[inside])
-    return joint / np.maximum(joint.sum(axis=1, keepdims=True), np.finfo(float).tiny)
+    joint /= np.maximum(joint.sum(axis=1, keepdims=True), np.finfo(float).tiny)
+    return joint
 
 
 def best_chance(contexts: Ids, span: int) -> NDArray[np.float64]:
@@ -65,7 +67,8 @@ def best_chance(contexts: Ids, span: int) -> NDArray[np.float64]:
     for index in np.unique(row):
         ours = slice(*np.searchsorted(row, [index, index + 1]))
         # Each template is a box of spans; a sum of boxes peaks where every side meets a lower end.
-        total, operands = chance[ours] @ size[ours].prod(axis=1), [chance[ours], [0]]
+        total = chance[ours] @ size[ours].prod(axis=1)
+        operands: list[Any] = [chance[ours], [0]]
         for side, (start, extent) in enumerate(zip(low[ours].T, size[ours].T, strict=True)):
             ends = np.unique(start)[:, None]
             operands += [(start <= ends) & (ends < start + extent), [side + 1, 0]]

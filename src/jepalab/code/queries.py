@@ -136,7 +136,7 @@ def _embed_forms(model: Model, ids: Ids, edges: Any) -> Floats:
     at = np.arange(len(ids))
     if plain:
         at = at[(at - edges[form]) % model.width == 0]
-    sums = None
+    sums: Any = None
     for start in np.split(at, range(_CHUNK, len(at), _CHUNK)):
         owner = form[start]
         low, high = edges[owner], edges[owner + 1]

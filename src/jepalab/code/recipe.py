@@ -1,6 +1,5 @@
 """Loading a recipe, shipped or the user's own, and deciding whether stored code may run."""
 
-import dataclasses
 import math
 import os
 import sys
@@ -29,14 +28,14 @@ class Recipe:
 
     def __init__(self, name: str, source: str, preset: str, changes: Mapping[str, Any]) -> None:
         self.name, self.source = name, source
-        self.module = ModuleType(f"jepalab_recipe_{sha256(source.encode())[:12]}")
+        self.module: Any = ModuleType(f"jepalab_recipe_{sha256(source.encode())[:12]}")
         sys.modules[self.module.__name__] = self.module  # dataclasses look their module up
         with self.blamed():
             exec(compile(source, name, "exec"), vars(self.module))
         for part in ("Settings", "init", "update", "predict", "embed"):
             if not hasattr(self.module, part):
                 raise InputError(f"{name}: a recipe must define `{part}`; see docs/recipes.md")
-        if not dataclasses.is_dataclass(self.module.Settings):
+        if not hasattr(self.module.Settings, "__dataclass_fields__"):
             raise InputError(f"{name}: `Settings` must be a dataclass")
         with self.blamed():
             presets = getattr(self.module, "PRESETS", {})

@@ -1,4 +1,4 @@
-"""Scores for a code model, each beside the untrained model, the commonest answer and the ceiling."""
+"""A code model's scores, beside the untrained model, the commonest answer and the ceiling."""
 
 import logging
 import os
@@ -177,7 +177,7 @@ def _is_known(spans: Ids) -> Hits:
 def _nearest(queries: Floats, vectors: Floats, allowed: Hits) -> NDArray[np.intp]:
     index = np.flatnonzero(allowed) if allowed.any() else np.zeros(1, np.intp)
     chunks, keys = np.array_split(queries, 1 + len(queries) // 1024), vectors[index].T
-    return index[np.concatenate([(chunk @ keys).argmax(axis=1) for chunk in chunks])]
+    return index.take(np.concatenate([(chunk @ keys).argmax(axis=1) for chunk in chunks]))
 
 
 def _commonest(model: Model, pairs: Pairs, brackets: bool = True) -> _Marks:

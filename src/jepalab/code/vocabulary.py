@@ -77,7 +77,7 @@ def digest(rows: Ids) -> NDArray[np.uint64]:
 
 def split_of(digests: NDArray[np.uint64]) -> NDArray[np.str_]:
     """Eight in ten hashes go to training, one to validation and one to the sealed test."""
-    return np.array(["validation", "test", *["training"] * 8])[digests % np.uint64(10)]
+    return np.array(["validation", "test", *["training"] * 8]).take((digests % 10).astype(int))
 
 
 def distinct(rows: Ids) -> tuple[Ids, NDArray[np.intp]]:

@@ -51,7 +51,8 @@ class Backend(Protocol):
         """Compile `(state, inputs, start, stop) -> (state, summed loss)`.
 
         It steps through rows `start:stop` of the NumPy arrays in `inputs`, and may reuse the memory
-        of the state it is given. `shards` is how many the step gives to `mean_value_and_grad`.
+        of the state it is given. With no rows it only compiles. `shards` is how many the step gives
+        to `mean_value_and_grad`.
         """
 
     def uniform(self, key: Array, shape: tuple[int, ...]) -> Array:

@@ -9,7 +9,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 from jax.flatten_util import ravel_pytree
-from jax.sharding import Mesh, NamedSharding, PartitionSpec, SingleDeviceSharding
+from jax.sharding import Mesh, NamedSharding, PartitionSpec
 
 from jepalab.folders import cache_folder
 from jepalab.machine import usable_cores
@@ -29,7 +29,7 @@ class JaxBackend:
 
     def put(self, tree: Tree) -> Tree:
         # A step overwrites its state in place, so no leaf may share memory with NumPy or a twin.
-        return jax.device_put(jax.tree.map(np.array, tree))
+        return jax.tree.map(lambda x: jax.device_put(np.array(x)).block_until_ready(), tree)
 
     def wait(self, tree: Tree) -> None:
         jax.block_until_ready(tree)
@@ -67,9 +67,9 @@ class JaxBackend:
     def compile(self, function: Callable[..., Tree]) -> Callable[..., Tree]:
         def one_copy(x: Array) -> Array:
             # A state that `repeat` spread over cores would have each of them do all the work.
-            return x.addressable_data(0) if isinstance(x, jax.Array) else x
+            return np.asarray(x) if isinstance(getattr(x, "sharding", None), NamedSharding) else x
 
-        compiled = jax.jit(function, in_shardings=SingleDeviceSharding(jax.devices()[0]))
+        compiled = jax.jit(function)
         return lambda *arguments: compiled(*jax.tree.map(one_copy, arguments))
 
     def repeat(self, step: Step, shards: int = 1) -> Steps:

@@ -50,6 +50,8 @@ class MlxBackend:
 
         def steps(state: Tree, inputs: Tree, start: int, stop: int) -> tuple[Tree, Array]:
             total = mx.zeros(())
+            if start == stop:
+                mx.eval(compiled(state, tree_map(itemgetter(0), inputs)))
             for index in range(start, stop):
                 state, loss = compiled(state, tree_map(itemgetter(index), inputs))
                 total = total + loss

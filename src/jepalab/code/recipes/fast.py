@@ -26,22 +26,14 @@ class Settings:
     predictor_depth: int = 2
     sharpness: float = 16.0  # cosines times this are logits
     tau: float = 0.9
-    rate: float = 0.002
+    rate: float = 0.004
     embedding_rate: float = 0.1
     decay: float = 0.1
     warmup: float = 0.03
     cooldown: float = 0.6
 
 
-PRESETS = {
-    "value": {
-        "token_size": 24,
-        "hidden": 96,
-        "predictor_depth": 7,
-        "rate": 0.003,
-        "embedding_rate": 0.2,
-    }
-}
+PRESETS = {"value": {"hidden": 96, "predictor_depth": 7, "rate": 0.005, "embedding_rate": 0.2}}
 
 
 def init(s: Settings, problem: Problem, rng: np.random.Generator) -> Tree:
@@ -102,19 +94,23 @@ def loss(be: Backend, s: Settings, state: Tree, batch: Batch) -> Array:
     return (forward + info_nce(be.stop_gradient(prediction), live)) / 2
 
 
+def optimise(
+    be: Backend, s: Settings, state: Tree, gradients: Tree, progress: Array
+) -> tuple[Tree, Tree]:
+    scale = optim.trapezoid(be, progress, s.warmup, s.cooldown)
+
+    def rates(path: str) -> tuple[Array, float]:
+        return (scale * s.embedding_rate, 0) if "embedding" in path else (scale * s.rate, s.decay)
+
+    return optim.adamw(be, state["weights"], gradients, state["moments"], rates, betas=(0.9, 0.99))
+
+
 def update(
     be: Backend, s: Settings, state: Tree, batch: Batch, progress: Array
 ) -> tuple[Tree, Array]:
     value, gradients = be.mean_value_and_grad(
         lambda weights, shard: loss(be, s, {**state, "weights": weights}, shard)
     )(state["weights"], batch)
-    scale = optim.trapezoid(be, progress, s.warmup, s.cooldown)
-
-    def rates(path: str) -> tuple[Array, float]:
-        return (scale * s.embedding_rate, 0) if "embedding" in path else (scale * s.rate, s.decay)
-
-    weights, moments = optim.adamw(
-        be, state["weights"], gradients, state["moments"], rates, betas=(0.9, 0.99)
-    )
+    weights, moments = optimise(be, s, state, gradients, progress)
     target = optim.ema(state["target"], weights["encoder"], s.tau)
     return {"weights": weights, "target": target, "moments": moments}, value

@@ -1,0 +1,93 @@
+"""Training pairs a second beside PyTorch: `python benchmarks/code_speed.py` (needs torch).
+
+Contestants take turns. jepalab's figure is the one `train` reports, with drawing the data on the
+clock; PyTorch is handed ready tensors.
+"""
+
+import argparse
+import tempfile
+import time
+from pathlib import Path
+
+import numpy as np
+import torch
+import torch_peer
+from measure import show
+
+from jepalab.code import synthetic
+from jepalab.code.batches import Batch, Batcher, Problem
+from jepalab.code.loop import run_loop
+from jepalab.code.recipe import Recipe
+from jepalab.code.stored import Training
+from jepalab.code.training import start
+
+MODES = ("eager", "compiled")
+
+
+def matmul_rate():
+    """The best float32 FLOP/s of NumPy on square matrices."""
+    a, best = np.ones((2048, 2048), np.float32), np.inf
+    for _ in range(10):
+        began = time.perf_counter()
+        a @ a
+        best = min(best, time.perf_counter() - began)
+    return 2 * len(a) ** 3 / best
+
+
+def matmul_flops(name, s, block):
+    """Floating-point operations in one pair's matrix products, forward and backward."""
+    time_, span = block.context.shape[-1], block.span.shape[-1]
+    if name == "classic":
+        token = s.depth * (4 * s.width**2 + 2 * s.width * s.hidden)
+        predictor = 2 * s.width * s.hidden + s.hidden**2
+        attention = s.depth * 2 * s.width * (3 * time_**2 + span**2)
+        return 2 * ((3 * time_ + span) * token + attention + 6 * predictor)
+    layer, slot = 3 * s.width * s.hidden, s.token_size * s.width
+    context = time_ * slot + (s.encoder_depth + s.predictor_depth) * layer + s.width**2
+    candidates = block.candidates.shape[-2]
+    spans = candidates * s.shards / s.batch * (span * slot + s.encoder_depth * layer)
+    return 2 * (3 * context + 4 * spans + 4 * candidates * s.width)
+
+
+def torch_rate(step, batches, seconds):
+    began, steps = time.perf_counter(), 0
+    while (elapsed := time.perf_counter() - began) < seconds:
+        step(batches[steps % len(batches)])
+        steps += 1
+    return steps * len(batches[0].context) / elapsed
+
+
+def compare(name, peer, seeds, seconds):
+    recipe, stream = Recipe.find(name, "mask", {}), synthetic.stream("mask")
+    s, problem = recipe.settings, Problem("mask", len(stream.vocabulary), stream.width + 1)
+    block = Batcher(stream, s.batch, None, 0).block(0)
+    tensors = [torch.from_numpy(x if x.dtype == np.float32 else x.astype(np.int64)) for x in block]
+    batches = [Batch(*fields) for fields in zip(*tensors, strict=True)]
+    steps = {mode: torch_peer.trainer(peer(s, problem), mode == "compiled") for mode in MODES}
+    for step in steps.values():
+        for batch in batches[:3]:
+            step(batch)
+    results, peak = [], matmul_rate()
+    for seed in range(seeds):
+        with tempfile.TemporaryDirectory() as folder:
+            run, batcher = start(Path(folder), recipe, "mask", [], Training(seconds, None), seed)
+            run_loop(run, batcher, None)
+        ours = run.training.steps * s.batch / run.training.seconds
+        theirs = {mode: torch_rate(step, batches, seconds) for mode, step in steps.items()}
+        share = 100 * ours * matmul_flops(name, s, batcher.block(0)) / peak
+        ratio = ours / max(theirs.values())
+        results.append({"jepalab": ours, **theirs, "ratio": ratio, "matmul_share_pct": share})
+    sizes = (
+        run.model.num_params,
+        sum(p.numel() for p in peer(s, problem).parameters() if p.requires_grad),
+    )
+    show(f"{name} (weights {sizes}, machine {peak / 1e9:.0f} GFLOP/s)", results, *results[0])
+
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--seeds", type=int, default=5)
+    parser.add_argument("--seconds", type=float, default=3)
+    options = parser.parse_args()
+    compare("fast", torch_peer.Fast, options.seeds, options.seconds)
+    compare("classic", torch_peer.Classic, options.seeds, options.seconds)

@@ -1,0 +1,101 @@
+import importlib.util
+import json
+import os
+import shutil
+from types import SimpleNamespace
+
+import numpy as np
+import pytest
+from hypothesis import settings
+
+import jepalab
+from jepalab.cli import main
+from jepalab.code.vocabulary import ID, fit_width
+
+settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
+settings.load_profile("seeded")
+
+TINY = {
+    "fast": {"batch": 32, "width": 16, "hidden": 16, "token_size": 8, "predictor_depth": 1},
+    "classic": {"batch": 16, "width": 16, "hidden": 32, "heads": 2, "depth": 1},
+}
+
+
+def needs(present, reason):
+    return pytest.mark.skipif(
+        not (present or os.environ.get("JEPALAB_TEST_EVERYTHING")), reason=reason
+    )
+
+
+needs_clojure = needs(shutil.which("clojure"), "the `clojure` program is not installed")
+needs_mlx = needs(importlib.util.find_spec("mlx"), "the `mlx` extra is not installed")
+
+
+def rows(*texts):
+    """Space-separated tokens as padded ids."""
+    return np.concatenate([fit_width(np.array([[ID[t] for t in x.split()]]), 25) for x in texts])
+
+
+def train_tiny(out, recipe="fast", paths=(), **options):
+    options = {"steps": 8} | options
+    return jepalab.code.train(paths, recipe=recipe, settings=TINY[recipe], out=out, **options)
+
+
+@pytest.fixture(scope="session", autouse=True)
+def _own_cache(tmp_path_factory):
+    os.environ["JEPALAB_CACHE"] = str(tmp_path_factory.mktemp("cache"))
+
+
+@pytest.fixture
+def cli(capsys):
+    """Run the command in this process."""
+
+    def run(*arguments):
+        with pytest.raises(SystemExit) as stop:
+            main([str(argument) for argument in arguments])
+        out, err = capsys.readouterr()
+        parsed = json.loads(out) if out and "--json" in arguments else None
+        return SimpleNamespace(status=stop.value.code, out=out, err=err, json=parsed)
+
+    return run
+
+
+@pytest.fixture
+def refused(cli):
+    """Run a command that must exit with 2 and one message, and return the message."""
+
+    def run(*arguments):
+        result = cli(*arguments)
+        assert (result.status, result.out) == (2, "")
+        assert result.err.count("error:") == 1
+        return result.err
+
+    return run
+
+
+@pytest.fixture(scope="session")
+def trained(tmp_path_factory):
+    """The scores of the default recipe after a few seconds' worth of steps."""
+    return jepalab.code.train(steps=1500, out=tmp_path_factory.mktemp("runs") / "trained")
+
+
+@pytest.fixture(scope="session")
+def project(tmp_path_factory):
+    """Thirty made-up source files in one style, each with names of its own."""
+    root = tmp_path_factory.mktemp("project")
+    rng = np.random.default_rng(0)
+    shapes = [
+        '(defn own{0} [request]\n  (response (:body request) "ok"))',
+        "(defn own{0} [items]\n  (into [] (remove nil?) items))",
+        "(def own{0} {{:status 200 :headers #{{:accept}}}})",
+    ]
+    for index in range(30):
+        forms = [shapes[rng.integers(3)].format(f"-{index}-{i}") for i in range(8)]
+        suffix = (".clj", ".cljc", ".cljs", ".bb", ".edn")[index % 5]
+        (root / f"part {index}{suffix}").write_text("\n\n".join(forms) + "\n")
+    return root
+
+
+@pytest.fixture(scope="session")
+def trained_on_project(tmp_path_factory, project):
+    return train_tiny(tmp_path_factory.mktemp("runs") / "real", paths=project, steps=1500)

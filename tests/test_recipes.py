@@ -1,0 +1,104 @@
+from pathlib import Path
+
+import jax
+import numpy as np
+import pytest
+from conftest import TINY, needs_mlx, train_tiny
+
+import jepalab
+from jepalab.code import synthetic
+from jepalab.code.recipe import Recipe
+from jepalab.code.stored import Training
+from jepalab.code.training import start
+from jepalab.code.vocabulary import BOS, fit_width, lengths
+from jepalab.nn.tree import flatten, tree_map
+
+both = pytest.mark.parametrize("name", ["fast", "classic"])
+
+
+def untrained(name, settings):
+    recipe = Recipe.find(name, "mask", settings)
+    run, batcher = start(Path(), recipe, "mask", [], Training(None, 1), seed=0)
+    return run.model, batcher
+
+
+def shaken(name):
+    """A tiny model with no weight at zero, so that every path matters."""
+    model, batcher = untrained(name, TINY[name])
+    rng = np.random.default_rng(0)
+    for part in ("weights", "target"):
+        model.state[part] = tree_map(lambda x: x + rng.normal(0, 0.1, x.shape), model.state[part])
+    return model, tree_map(lambda x: x[0], batcher.block(0))
+
+
+def test_classic_has_the_published_size():
+    model, _ = untrained("classic", {})
+    assert model.num_params == 6_316_032
+    assert sum(x.size for x in flatten(model.state["target"]).values()) == 3_170_304
+
+
+@both
+def test_padding_and_batch_mates_never_change_an_embedding(name):
+    model, _ = shaken(name)
+    module, arguments = model.recipe.module, (model.backend, model.recipe.settings, model.state)
+    pairs = synthetic.mask_pairs(np.random.default_rng(0), 300)
+    together = *model.predict(pairs.context), model.embed(pairs.span)
+    for index in range(4):
+        one = pairs[index : index + 1]
+        for padding in (0, 9):
+            context, span = (
+                np.insert(fit_width(x, lengths(x)[0] + padding), 0, BOS, axis=1)
+                for x in (one.context, one.span)
+            )
+            embedding, prediction = jax.jit(lambda x: module.predict(*arguments, x))(context)
+            target = jax.jit(lambda x: module.embed(*arguments, x))(span)
+            alone = embedding, *(x / np.linalg.norm(x) for x in (prediction, target))
+            for found, expected in zip(alone, together, strict=True):
+                np.testing.assert_allclose(found[0], expected[index], atol=2e-5)
+
+
+@both
+def test_the_target_encoder_gets_no_gradient_and_moves_only_by_averaging(name):
+    model, batch = shaken(name)
+    module, be, s = model.recipe.module, model.backend, model.recipe.settings
+    shard = tree_map(lambda x: x[0], batch) if model.recipe.shards else batch
+    state = {part: model.state[part] for part in ("weights", "target")}
+    gradients = jax.jit(jax.grad(lambda *x: module.loss(be, s, *x)))(state, shard)
+    assert not any(g.any() for g in flatten(gradients["target"]).values())
+    assert all(g.any() for g in flatten(gradients["weights"]).values())
+
+    after, _ = jax.jit(lambda *x: module.update(be, s, *x))(model.state, batch, 0.5)
+    live, old = flatten(after["weights"]["encoder"]), flatten(model.state["target"])
+    for path, new in flatten(after["target"]).items():
+        np.testing.assert_allclose(new, s.tau * old[path] + (1 - s.tau) * live[path], atol=1e-6)
+
+
+def test_fast_comes_near_the_ceiling(trained):
+    assert trained["regret_pct"] < 2
+    assert trained["untrained_class_acc_pct"] < 10 < trained["frequent_class_acc_pct"] < 25
+    assert trained["val_span_acc_pct"] > 40
+    assert trained["probe_acc_pct"] > trained["untrained_probe_acc_pct"]
+    assert not trained["collapsed"]
+
+
+@pytest.mark.parametrize(
+    ("name", "task"), [("fast", "value"), ("classic", "value"), ("classic", "mask")]
+)
+def test_both_recipes_learn_both_tasks(name, task, tmp_path):
+    scores = train_tiny(tmp_path / "run", name, task=task, steps=2000)
+    assert scores["val_class_acc_pct"] > max(8, 3 * scores["untrained_class_acc_pct"])
+
+
+@needs_mlx
+@both
+def test_mlx_trains_to_the_same_weights_as_jax(name, tmp_path):
+    scores, states = {}, {}
+    for backend in ("jax", "mlx"):
+        scores[backend] = train_tiny(tmp_path / backend, name, steps=4, backend=backend)
+        states[backend] = flatten(jepalab.code.load(tmp_path / backend).model.state["weights"])
+    first = flatten(jepalab.code.load(tmp_path / "mlx").model.first_state()["weights"])
+    for path, weight in states["jax"].items():
+        moved = np.linalg.norm(weight - first[path])
+        assert np.linalg.norm(states["mlx"][path] - weight) < 0.02 * moved
+    assert scores["mlx"]["backend"] == "mlx"
+    assert scores["mlx"]["val_mean_cos"] == pytest.approx(scores["jax"]["val_mean_cos"], abs=1e-3)
