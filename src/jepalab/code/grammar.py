@@ -37,9 +37,10 @@ class Grammar:
         if letter:
             weight = weight * (self.family == list(self.families).index(letter))
         chosen = rng.choice(len(weight), n, p=weight / weight.sum())
-        size = self.size[chosen]
-        offset = rng.random(size.shape, np.float32) * size.astype(np.float32)
-        return self.low[chosen] + offset.astype(np.int32), self.family[chosen]
+        rows, size = self.low.take(chosen, axis=0), self.size.take(chosen, axis=0).ravel()
+        ranges = np.flatnonzero(size > 1)
+        rows.ravel()[ranges] += (rng.random(len(ranges)) * size[ranges]).astype(np.int32)
+        return rows, self.family[chosen]
 
 
 @cache

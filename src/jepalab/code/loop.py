@@ -10,6 +10,7 @@ from dataclasses import dataclass
 from functools import lru_cache
 
 import numpy as np
+from threadpoolctl import threadpool_limits
 
 from jepalab.code.batches import Batcher
 from jepalab.code.stored import Run, Training
@@ -85,7 +86,8 @@ def _loop(run: Run, batcher: Batcher, watch: Callable[[Progress], None] | None) 
 
     meter = _Chore(measure, every=max(0.5, (training.budget_seconds or 0) / 500))
     checkpoint = _Chore(run.save, every=2.0)
-    with _ctrl_c() as interrupted:
+    # Woken for the meter, NumPy's BLAS threads would spin on the cores that training needs.
+    with _ctrl_c() as interrupted, threadpool_limits(1, "blas"):
         while not interrupted.is_set() and (count := _steps_left(training, pace)):
             began = time.perf_counter()
             number, start = divmod(training.steps, batcher.steps)
