@@ -15,6 +15,7 @@ from conftest import TINY, train_tiny
 
 import jepalab
 from jepalab import runs
+from jepalab.code import training
 
 SETTINGS = [f"--set={name}={value}" for name, value in TINY["fast"].items()]
 CONSTANT = """
@@ -180,6 +181,19 @@ def test_a_run_is_replaced_only_by_force_and_other_folders_never(copy, refused):
         ".safetensors",
         ".txt",
     ]
+
+
+def test_a_run_that_appears_while_another_starts_is_not_replaced(copy, tmp_path, monkeypatch):
+    before, loop = weights(copy), training.run_loop
+
+    def late(*arguments):
+        copy.rename(tmp_path / "contested")
+        loop(*arguments)
+
+    monkeypatch.setattr(training, "run_loop", late)
+    with pytest.raises(jepalab.InputError, match="already holds a run"):
+        train_tiny(tmp_path / "contested")
+    assert weights(tmp_path / "contested") == before
 
 
 @pytest.mark.parametrize("writes", [0, 1, 2])

@@ -3,6 +3,7 @@
 import os
 import resource
 import sys
+from functools import cache
 from pathlib import Path
 
 
@@ -10,6 +11,11 @@ def usable_cores() -> int:
     if sys.platform == "linux":
         return len(os.sched_getaffinity(0))
     return os.cpu_count() or 1
+
+
+@cache
+def memory_bytes() -> int:
+    return os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")
 
 
 def peak_memory_mb() -> float:

@@ -1,5 +1,6 @@
 """Measures of what embeddings and accuracies are worth, whatever model they come from."""
 
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -11,6 +12,10 @@ _Z = 1.959964  # intervals hold 95 %
 
 def unit_rows(x: Floats) -> Floats:
     return np.asarray(x / np.maximum(np.linalg.norm(x, axis=-1, keepdims=True), 1e-30))
+
+
+def mse(guess: Floats | float, truth: Floats) -> float:
+    return float(np.square(truth - guess).mean(dtype=float))
 
 
 def effective_rank(x: Floats) -> float:
@@ -57,3 +62,28 @@ def mean_interval(values: Floats) -> tuple[float, float]:
     """The normal interval for the mean of many independent values."""
     half = _Z * float(values.std()) / len(values) ** 0.5
     return float(values.mean()) - half, float(values.mean()) + half
+
+
+def distance(a: Floats, b: Floats) -> float:
+    """The mean over rows of the root mean squared difference."""
+    return float(np.sqrt(np.square(a - b).mean(axis=1, dtype=float)).mean())
+
+
+def noise_against_content(
+    codes: Sequence[Floats], reference: Sequence[Floats]
+) -> dict[str, float | str | None]:
+    """Whether a code cares less for noise than the data does.
+
+    Both are triples of rows: originals, the originals with noise, and other content. `rel` is the
+    code's ratio of noise to content over the reference's.
+    """
+    (noise, content), (raw_noise, raw_content) = (
+        (distance(original, noisy), distance(original, other))
+        for original, noisy, other in (codes, reference)
+    )
+    rel = noise / content / (raw_noise / raw_content) if content else None
+    if rel is None or content < 0.01 * raw_content:
+        verdict = "dead"
+    else:
+        verdict = "filter" if rel < 0.8 else "copy" if rel <= 1.25 else "amplifier"
+    return {"noise": noise, "content": content, "rel": rel, "verdict": verdict}

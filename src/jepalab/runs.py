@@ -9,10 +9,13 @@ import json
 import os
 import re
 import shutil
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import safetensors.numpy
 from numpy.typing import NDArray
 
@@ -42,7 +45,9 @@ def check_destination(folder: Path, force: bool) -> None:
     """Refuse, before any work is done, a place where a new run may not go."""
     if (folder / RECORD).is_file():
         if not force:
-            raise InputError(f"{folder} already holds a run; give --force to replace it")
+            raise InputError(
+                f"{folder} already holds a run; to replace it, give --force (force=True)"
+            )
     elif folder.exists() and not (folder.is_dir() and all(map(_is_ours, folder.iterdir()))):
         raise InputError(f"{folder} exists and is not a run; name a new or empty folder")
     nearest = next(
@@ -52,18 +57,20 @@ def check_destination(folder: Path, force: bool) -> None:
         raise InputError(f"{folder}: cannot write in {nearest}")
 
 
-def save(folder: Path, run: Stored) -> None:
-    """Write a run, replacing the one that is there."""
+def save(folder: Path, run: Stored, force: bool) -> None:
+    """Write a run; only `force` lets it replace one."""
+    check_destination(folder, force)
     if not folder.is_dir():
         staging = scratch_name(folder)
         try:
             staging.mkdir(parents=True)
-            save(staging, run)
+            save(staging, run, force)
             staging.rename(folder)
         finally:
             shutil.rmtree(staging, ignore_errors=True)
         return
-    parts = {"weights": safetensors.numpy.save(run.tensors)}
+    tensors = {name: np.asarray(x, order="C") for name, x in run.tensors.items()}
+    parts = {"weights": safetensors.numpy.save(tensors)}
     if run.source:
         parts["recipe"] = run.source.encode()
     hashes = {part: sha256(data) for part, data in parts.items()}
@@ -111,6 +118,16 @@ def load(folder: Path, kind: str) -> Stored:
     parts = {part: _read_part(folder, part, str(hashes[part])) for part in _NAMES if part in hashes}
     tensors = safetensors.numpy.load(parts["weights"])
     return Stored(kind, record, tensors, parts.get("recipe", b"").decode())
+
+
+@contextmanager
+def reading(folder: Path) -> Iterator[None]:
+    """Report a record that lacks what its kind needs."""
+    try:
+        yield
+    except (KeyError, TypeError, AttributeError) as error:
+        cause = f"{error} is missing" if isinstance(error, KeyError) else str(error)
+        raise InputError(f"{folder / RECORD} is damaged: {cause}") from error
 
 
 def _read_part(folder: Path, part: str, expected: str) -> bytes:

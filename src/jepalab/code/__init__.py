@@ -5,9 +5,9 @@ from typing import TYPE_CHECKING
 from jepalab.lazy import exports
 
 if TYPE_CHECKING:
+    from jepalab.code.evaluation import evaluate
     from jepalab.code.queries import embed, fill, fill_batch
     from jepalab.code.reader import tokens
-    from jepalab.code.scoring import evaluate
     from jepalab.code.stored import load
     from jepalab.code.synthetic import sample
     from jepalab.code.training import train
@@ -18,7 +18,7 @@ __getattr__ = exports(
     {
         "queries": ["embed", "fill", "fill_batch"],
         "reader": ["tokens"],
-        "scoring": ["evaluate"],
+        "evaluation": ["evaluate"],
         "stored": ["load"],
         "synthetic": ["sample"],
         "training": ["train"],

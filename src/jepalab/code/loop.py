@@ -81,10 +81,12 @@ def _loop(run: Run, batcher: Batcher, watch: Callable[[Progress], None] | None) 
         if not np.isfinite(embeddings).all():
             raise FloatingPointError("the embeddings are not finite")
         rank = effective_rank(embeddings)
-        point = {"seconds": training.seconds, "steps": training.steps}
-        training.history.append(point | {"loss": loss, "effective_rank": rank})
+        # Points thin out with time, so that a long run's record stays small.
+        if not training.history or training.seconds > 1.01 * training.history[-1]["seconds"]:
+            point = {"seconds": training.seconds, "steps": training.steps}
+            training.history.append(point | {"loss": loss, "effective_rank": rank})
 
-    meter = _Chore(measure, every=max(0.5, (training.budget_seconds or 0) / 500))
+    meter = _Chore(measure, every=0.5)
     checkpoint = _Chore(run.save, every=2.0)
     # Woken for the meter, NumPy's BLAS threads would spin on the cores that training needs.
     with _ctrl_c() as interrupted, threadpool_limits(1, "blas"):

@@ -118,7 +118,7 @@ def embed(
         texts.append(_encode(model, path, source, range(len(source.tokens))))
         starts += [total + start for start in source.forms]
         total += len(source.tokens)
-    embeddings = _embed_forms(model, np.concatenate(texts), np.array([*starts, total]))
+    embeddings = embed_forms(model, np.concatenate(texts), np.array([*starts, total]))
     if out is not None:
         buffer = io.BytesIO()
         np.save(buffer, embeddings)
@@ -126,7 +126,7 @@ def embed(
     return embeddings, forms
 
 
-def _embed_forms(model: Model, ids: Ids, edges: Any) -> Floats:
+def embed_forms(model: Model, ids: Ids, edges: Any) -> Floats:
     """Average the context encoder over each form, showing it what it knows from training.
 
     That is a hole at each token in turn, or plain windows for a model that needs no hole.
@@ -173,7 +173,7 @@ def _context(model: Model, name: str, text: str) -> tuple[Ids, list[str]]:
             )
         return fit_width(_encode(model, name, source, range(size))[None], model.width)[0], []
     if not holes:
-        aside = " outside strings and comments" if "MASK" in text else ""
+        aside = " of its own, outside strings and comments" if "MASK" in text else ""
         raise InputError(f"{name} has no MASK{aside}; put one where the hole is, as in (inc MASK)")
     if len(holes) > 1:
         places = ", ".join(f"{line}:{column}" for line, column in source.places(holes[:5]))

@@ -16,7 +16,7 @@ BRACKETS = OPENERS | CLOSERS
 
 _NAME = r"""[^\s,()\[\]{}";@^`~\\]"""
 _TOKEN = re.compile(
-    rf"""(?: [\s,]+ | ;.* | \#!.* )*+
+    rf"""(?: [\s,\ufeff]+ | (?: ; | \#! ) [^\r\n]* )*+
     (?: ( [()\[\]{{}}'@^`]
         | \#?" (?: [^"\\]+ | \\[\s\S]? )*+ "?      # string or regex, closed or not
         | \\ [\s\S]? {_NAME}*                      # character

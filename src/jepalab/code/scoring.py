@@ -1,8 +1,5 @@
 """A code model's scores, beside the untrained model, the commonest answer and the ceiling."""
 
-import logging
-import os
-import time
 from dataclasses import dataclass
 from typing import Any
 
@@ -10,20 +7,15 @@ import numpy as np
 from numpy.typing import NDArray
 
 from jepalab import meters
-from jepalab.code import corpus, reader
+from jepalab.code import reader
 from jepalab.code.data import Exam, Pairs
 from jepalab.code.model import Model
 from jepalab.code.posterior import best_chance, posterior
-from jepalab.code.stored import Run, load
 from jepalab.code.vocabulary import UNKNOWN, Ids, digest, lengths
-from jepalab.errors import InputError
-from jepalab.machine import peak_memory_mb
 from jepalab.meters import Floats
 
 Scores = dict[str, Any]
 Hits = NDArray[np.bool_]
-
-log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
@@ -53,11 +45,6 @@ class Sitting:
         self.marks = _Marks(hashes[self.answer] == truth, hashes[blind] == truth)
 
 
-def regrets(model: Model, holes: Pairs) -> Floats:
-    """For each one-token hole, the points of expected accuracy that the model's answer gives up."""
-    return _regrets(posterior(holes.context), Sitting(model, holes).answer)
-
-
 def score(model: Model, exam: Exam, tables: bool = False) -> Scores:
     """The scores of docs/scores.md; with `tables`, also by family and by span length."""
     pairs, blank = exam.pairs, model.untrained()
@@ -78,7 +65,7 @@ def score(model: Model, exam: Exam, tables: bool = False) -> Scores:
     scores |= {"ceiling_pct": None, "regret_pct": None}
     if exam.holes:
         chances, many = posterior(exam.holes.context), Sitting(model, exam.holes)
-        regret = _regrets(chances, many.answer)
+        regret = 100 * (chances.max(axis=1) - chances[np.arange(len(chances)), many.answer])
         scores["ceiling_pct"] = _percent(posterior(pairs.context[single]).max(axis=1))
         scores["regret_pct"] = _mean(regret)
         intervals["regret_pct"] = [max(end, 0) for end in meters.mean_interval(regret)]
@@ -94,14 +81,12 @@ def score(model: Model, exam: Exam, tables: bool = False) -> Scores:
 
     scores["probe_acc_pct"] = None
     if exam.probe:
-        named = _probe(model, exam.probe, ours) == pairs.family
-        scores["probe_acc_pct"], intervals["probe_acc_pct"] = (
-            _percent(named),
-            _interval(named, pairs),
+        named, guessed = (
+            _probe(who, exam.probe, sitting) == pairs.family
+            for who, sitting in ((model, ours), (blank, theirs))
         )
-        scores["untrained_probe_acc_pct"] = _percent(
-            _probe(blank, exam.probe, theirs) == pairs.family
-        )
+        scores |= {"probe_acc_pct": _percent(named), "untrained_probe_acc_pct": _percent(guessed)}
+        intervals["probe_acc_pct"] = _interval(named, pairs)
     scores["effective_rank"] = meters.effective_rank(ours.embedding)
     scores["untrained_effective_rank"] = meters.effective_rank(theirs.embedding)
     scores["collapsed"] = any(
@@ -122,53 +107,6 @@ def score(model: Model, exam: Exam, tables: bool = False) -> Scores:
     return scores
 
 
-def report(run: Run, exam: Exam, started: float, tables: bool = False) -> Scores:
-    """A run's scores, with what its training cost."""
-    model, training = run.model, run.training
-    return score(model, exam, tables) | {
-        "training_seconds": training.seconds,
-        "total_seconds": time.perf_counter() - started,
-        "num_steps": training.steps,
-        "num_params": model.num_params,
-        "pairs_per_second": training.steps * model.recipe.settings.batch / training.seconds,
-        "peak_memory_mb": peak_memory_mb(),
-        "finished": training.finished,
-        "task": model.task,
-        "recipe": model.recipe.name,
-        "seed": model.seed,
-        "backend": model.backend.name,
-        "device": model.backend.device,
-        "run": str(run.folder),
-    }
-
-
-def evaluate(
-    run: str | os.PathLike[str] | Run,
-    paths: corpus.Paths = (),
-    *,
-    backend: str = "jax",
-    trust: bool = False,
-    started: float | None = None,
-) -> Scores:
-    """Score a run again, on its own held-out data or on the unseen files under `paths`."""
-    started = time.perf_counter() if started is None else started
-    run = load(run, backend, trust)
-    if not (sources := corpus.as_paths(paths)):
-        return report(run, run.exam(), started, tables=True)
-    if not run.files:
-        raise InputError(f"{run.folder} knows only synthetic code; train on a PATH to score one")
-    # By path too: a training file that has been edited since is still no fair test.
-    closed = [entry for entry in run.files.entries if entry["split"] != "validation"]
-    seen = {entry[key] for entry in closed for key in ("path", "digest")}
-    found = corpus.read_documents(sources)
-    unseen = {d.digest: d for d in found if not {d.digest, d.entry()["path"]} & seen}
-    if not unseen:
-        raise InputError(f"{sources[0]}: every file was trained on or is sealed in {run.folder}")
-    log.info("files: %d to score on, %d left out", len(unseen), len(found) - len(unseen))
-    exam = corpus.exam([unseen[key] for key in sorted(unseen)], run.model.vocabulary)
-    return report(run, exam, started, tables=True)
-
-
 def _is_known(spans: Ids) -> Hits:
     """Naming the stand-in for unknown tokens is never an answer."""
     return np.asarray((spans != UNKNOWN).all(axis=1))
@@ -187,10 +125,6 @@ def _commonest(model: Model, pairs: Pairs, brackets: bool = True) -> _Marks:
         bank = bank[~np.isin(bank[:, 0], model.vocabulary.encode(reader.BRACKETS))]
     truth, first = digest(pairs.span), np.unique(lengths(bank), return_index=True)[1]
     return _Marks(np.isin(truth, digest(bank[first])), np.isin(truth, digest(bank[:1])))
-
-
-def _regrets(chances: Floats, answer: NDArray[np.intp]) -> Floats:
-    return np.asarray(100 * (chances.max(axis=1) - chances[np.arange(len(answer)), answer]))
 
 
 def _probe(model: Model, lessons: Pairs, sitting: Sitting) -> NDArray[np.intp]:

@@ -40,12 +40,13 @@ class Files:
     validation: Pairs
 
 
-@dataclass(frozen=True)
+@dataclass
 class Run:
     folder: Path
     model: Model
     training: Training
     files: Files | None
+    may_replace: bool = True  # what is in the folder; a new run must not, without --force
 
     def exam(self) -> Exam:
         if self.files:
@@ -72,9 +73,10 @@ class Run:
         if self.files:
             record["files"] = {"paths": self.files.paths, "entries": self.files.entries}
             tensors |= flatten({"validation": vars(self.files.validation)})
-        tensors = {name: np.asarray(x, order="C") for name, x in tensors.items()}
         recipe.remember(self.folder, model.recipe.source)
-        runs.save(self.folder, runs.Stored(KIND, record, tensors, model.recipe.source))
+        stored = runs.Stored(KIND, record, tensors, model.recipe.source)
+        runs.save(self.folder, stored, force=self.may_replace)
+        self.may_replace = True
 
 
 def load(run: str | os.PathLike[str] | Run, backend: str = "jax", trust: bool = False) -> Run:
@@ -89,7 +91,7 @@ def load(run: str | os.PathLike[str] | Run, backend: str = "jax", trust: bool = 
             " then give --trust to run it"
         )
     record, tensors = stored.record, stored.tensors
-    try:
+    with runs.reading(folder):
         model = Model(
             recipe.Recipe(record["recipe"], stored.source, "", record["settings"]),
             get_backend(backend),
@@ -111,6 +113,3 @@ def load(run: str | os.PathLike[str] | Run, backend: str = "jax", trust: bool = 
             columns = {name: tensors[f"validation/{name}"] for name in Pairs.__annotations__}
             files = Files(**record["files"], validation=Pairs(**columns))
         return Run(folder, model, Training(**record["training"]), files)
-    except (KeyError, TypeError, AttributeError) as error:
-        cause = f"{error} is missing" if isinstance(error, KeyError) else str(error)
-        raise InputError(f"{folder / runs.RECORD} is damaged: {cause}") from error

@@ -12,10 +12,10 @@ from typing import Any
 from jepalab import runs
 from jepalab.code import corpus, stored, synthetic
 from jepalab.code.batches import Batcher
+from jepalab.code.evaluation import report
 from jepalab.code.loop import Progress, run_loop
 from jepalab.code.model import Model
 from jepalab.code.recipe import Recipe
-from jepalab.code.scoring import report
 from jepalab.code.stored import Files, Run, Training
 from jepalab.errors import InputError, check_range, check_seed
 from jepalab.nn.backend import get_backend
@@ -72,6 +72,7 @@ def train(
         if not (seconds or steps):
             seconds = CLASSIC_SECONDS if chosen.name == "classic" else DEFAULT_SECONDS
         run, batcher = start(folder, chosen, task, sources, Training(seconds, steps), seed, backend)
+        run.may_replace = force
     if not run.training.finished:
         run_loop(run, batcher, watch)
     if not run.training.finished:

@@ -1,0 +1,61 @@
+"""Scoring a stored run, on its own held-out data or on other files."""
+
+import logging
+import os
+import time
+
+from jepalab.code import corpus
+from jepalab.code.data import Exam
+from jepalab.code.scoring import Scores, score
+from jepalab.code.stored import Run, load
+from jepalab.errors import InputError
+from jepalab.machine import peak_memory_mb
+
+log = logging.getLogger(__name__)
+
+
+def report(run: Run, exam: Exam, started: float, tables: bool = False) -> Scores:
+    """A run's scores, with what its training cost."""
+    model, training = run.model, run.training
+    return score(model, exam, tables) | {
+        "training_seconds": training.seconds,
+        "total_seconds": time.perf_counter() - started,
+        "num_steps": training.steps,
+        "num_params": model.num_params,
+        "pairs_per_second": training.steps * model.recipe.settings.batch / (training.seconds or 1),
+        "peak_memory_mb": peak_memory_mb(),
+        "finished": training.finished,
+        "task": model.task,
+        "recipe": model.recipe.name,
+        "seed": model.seed,
+        "backend": model.backend.name,
+        "device": model.backend.device,
+        "run": str(run.folder),
+    }
+
+
+def evaluate(
+    run: str | os.PathLike[str] | Run,
+    paths: corpus.Paths = (),
+    *,
+    backend: str = "jax",
+    trust: bool = False,
+    started: float | None = None,
+) -> Scores:
+    """Score a run again, on its own held-out data or on the unseen files under `paths`."""
+    started = time.perf_counter() if started is None else started
+    run = load(run, backend, trust)
+    if not (sources := corpus.as_paths(paths)):
+        return report(run, run.exam(), started, tables=True)
+    if not run.files:
+        raise InputError(f"{run.folder} knows only synthetic code; train on a PATH to score one")
+    # By path too: a training file that has been edited since is still no fair test.
+    closed = [entry for entry in run.files.entries if entry["split"] != "validation"]
+    seen = {entry[key] for entry in closed for key in ("path", "digest")}
+    found = corpus.read_documents(sources)
+    unseen = {d.digest: d for d in found if not {d.digest, d.entry()["path"]} & seen}
+    if not unseen:
+        raise InputError(f"{sources[0]}: every file was trained on or is sealed in {run.folder}")
+    log.info("files: %d to score on, %d left out", len(unseen), len(found) - len(unseen))
+    exam = corpus.exam([unseen[key] for key in sorted(unseen)], run.model.vocabulary)
+    return report(run, exam, started, tables=True)

@@ -1,0 +1,1 @@
+"""The hypercube JEPA: a frozen reservoir makes codes, and a small net predicts the next one."""

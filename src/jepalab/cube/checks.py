@@ -1,0 +1,63 @@
+"""Refusing arrays and sizes that the cube cannot take."""
+
+import math
+import numbers
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from jepalab.errors import InputError, check_range
+from jepalab.machine import memory_bytes
+
+Floats32 = NDArray[np.float32]
+
+MAX_DIM = 24
+_LARGEST = 1e14  # if a sum of squares overflows float32, some value is beyond this
+
+
+def whole(what: str, value: Any, lowest: int, highest: int) -> None:
+    if isinstance(value, bool) or not isinstance(value, numbers.Integral):
+        raise InputError(f"{what} must be a whole number, not {value!r}")
+    check_range(what, int(value), lowest, highest)
+
+
+def fits(what: str, floats: int) -> None:
+    if 4 * floats > memory_bytes():
+        raise InputError(
+            f"{what} would need {4 * floats / 2**30:,.1f} GiB of memory, and this machine has"
+            f" {memory_bytes() / 2**30:,.1f} GiB"
+        )
+
+
+def as_rows(what: str, values: ArrayLike, width: int | None) -> tuple[Floats32, tuple[int, ...]]:
+    """Finite values [..., width] as contiguous float32 [n, width], and their leading shape."""
+    try:
+        array = np.asarray(values)
+        if array.dtype.kind not in "biufO":
+            raise ValueError(f"their type is {array.dtype}")
+        if array.ndim == 0 or array.shape[-1] != (width or max(array.shape[-1], 1)):
+            raise InputError(f"{what} must have shape [n, {width or 'size'}], not {array.shape}")
+        rows = array
+        if array.dtype != np.float32 or not array.flags.c_contiguous:
+            fits(what, array.size)
+            with np.errstate(over="ignore"):
+                rows = np.ascontiguousarray(array, np.float32)
+    except InputError:
+        raise
+    except (ValueError, TypeError) as error:
+        raise InputError(f"{what} must be an array of real numbers: {error}") from error
+    # This allocates nothing, and is all that good input pays.
+    if not math.isfinite(np.vdot(rows, rows)):
+        place = np.unravel_index(np.argmax(~(np.abs(rows) < _LARGEST)), array.shape)
+        raise InputError(
+            f"{what}[{', '.join(map(str, place))}] is {array[place]}: NaN, infinity and values"
+            " too large for float32 are refused"
+        )
+    return rows.reshape(-1, array.shape[-1]), array.shape[:-1]
+
+
+def same_count(**leading: tuple[int, ...]) -> None:
+    if len(set(leading.values())) > 1:
+        found = ", ".join(f"{name} {list(shape)}" for name, shape in leading.items())
+        raise InputError(f"these must have one row for each sample, but have: {found}")

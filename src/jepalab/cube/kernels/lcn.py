@@ -1,0 +1,217 @@
+"""The locally connected net, forward and backward, and its Adam step.
+
+A vector holds eight vertices of eight samples, so a weight is fetched once for eight samples, and
+its gradient needs no sum across lanes. Four such tiles go through a depth together, while its
+weights are in the cache. Field 0 is the input and field z + 1 the output of depth z; the zero
+fields before the input are never read.
+"""
+
+import numpy as np
+from numpy.typing import NDArray
+
+from jepalab.cube.checks import Floats32
+from jepalab.cube.kernels.lanes import (
+    Vector,
+    fold,
+    inlined,
+    kernel,
+    load,
+    sqrt,
+    store,
+    swap,
+    tanh,
+    zeros,
+)
+from jepalab.cube.kernels.memory import BLOCK, scratch
+
+TILE = 8  # samples
+GROUP = 4 * TILE
+_WIDE = TILE * BLOCK
+_SKEW = 5 * _WIDE  # between fields, or the taps would all fall in the same cache sets
+
+Rows = NDArray[np.intp]
+
+
+@inlined
+def gather(
+    total: Vector,
+    weights: Floats32,
+    at: int,
+    fields: Floats32,
+    field: int,
+    block: int,
+    axes: int,
+    width: int,
+) -> Vector:
+    """Add a block's weighted neighbours in one field, whose blocks are `width` apart."""
+    own = load(fields, field + block * width, total)
+    total += load(weights, at, BLOCK) * swap(own, 1)
+    total += load(weights, at + BLOCK, BLOCK) * swap(own, 2)
+    total += load(weights, at + 2 * BLOCK, BLOCK) * swap(own, 4)
+    for axis in range(3, axes):
+        other = load(fields, field + (block ^ (1 << (axis - 3))) * width, total)
+        total += load(weights, at + axis * BLOCK, BLOCK) * other
+    return total
+
+
+@inlined
+def _place(sample: int, vertex: int, stride: int) -> int:
+    """Where a value lies in a field of tiles that are `stride` apart."""
+    inside = ((sample & (TILE - 1)) << 3) + (vertex & (BLOCK - 1))
+    return (sample >> 3) * stride + (vertex >> 3) * _WIDE + inside
+
+
+@kernel
+def _forward(
+    weights: Floats32,
+    last_tanh: bool,
+    inputs: Floats32,
+    rows: Rows,
+    width: int,
+    stack: Floats32,
+    slots: int,
+) -> None:
+    """Run a group of samples. `stack` is a ring of `slots` fields; `width` outputs are wanted."""
+    depth, blocks, span, axes, _ = weights.shape
+    stride, tiles = blocks * _WIDE + _SKEW, -(-len(rows) // TILE)
+    stack[: tiles * stride] = 0
+    for sample, row in enumerate(rows):
+        for vertex in range(inputs.shape[1]):
+            stack[_place(sample, vertex, stride)] = inputs[row, vertex]
+    sources = np.empty(span, np.intp)
+    for z in range(depth):
+        first_tap, last = max(span - 1 - z, 0), z == depth - 1
+        for tile in range(tiles):
+            for tap in range(first_tap, span):
+                sources[tap] = ((z + 1 + tap - span) % slots * tiles + tile) * stride
+            target = ((z + 1) % slots * tiles + tile) * stride
+            for block in range(-(-width // BLOCK) if last else blocks):
+                total = zeros(_WIDE)
+                for tap in range(first_tap, span):
+                    at = ((z * blocks + block) * span + tap) * axes * BLOCK
+                    total = gather(total, weights, at, stack, sources[tap], block, axes, _WIDE)
+                store(stack, target + block * _WIDE, total)
+            if last_tanh or not last:
+                for at in range(target, target + (width * TILE if last else blocks * _WIDE), _WIDE):
+                    store(stack, at, tanh(load(stack, at, _WIDE)))
+
+
+@kernel
+def predict(weights: Floats32, last_tanh: bool, inputs: Floats32, outputs: Floats32) -> None:
+    depth, blocks, span = weights.shape[:3]
+    stride, slots, width = blocks * _WIDE + _SKEW, span + 1, outputs.shape[1]
+    stack = scratch(slots * -(-min(len(inputs), GROUP) // TILE) * stride)
+    for first in range(0, len(inputs), GROUP):
+        rows = np.arange(first, min(first + GROUP, len(inputs)))
+        _forward(weights, last_tanh, inputs, rows, width, stack, slots)
+        top = depth % slots * -(-len(rows) // TILE) * stride
+        for sample, row in enumerate(rows):
+            for vertex in range(width):
+                outputs[row, vertex] = stack[top + _place(sample, vertex, stride)]
+
+
+def stack_size(depth: int, blocks: int) -> int:
+    """Floats that `add_gradient` needs to work in."""
+    return (depth + 1) * (GROUP // TILE) * (blocks * _WIDE + _SKEW)
+
+
+@kernel
+def add_gradient(
+    weights: Floats32,
+    last_tanh: bool,
+    inputs: Floats32,
+    targets: Floats32,
+    rows: Rows,
+    gradient: Floats32,
+    stack: Floats32,
+) -> float:
+    """Add the gradient of half the summed squared error on these rows; return the summed error.
+
+    On the way down, each field is overwritten by the gradient before its tanh.
+    """
+    depth, blocks, span, axes, _ = weights.shape
+    stride, width, error = blocks * _WIDE + _SKEW, targets.shape[1], 0.0
+    for first in range(0, len(rows), GROUP):
+        group = rows[first : first + GROUP]
+        tiles = -(-len(group) // TILE)
+        apart = tiles * stride
+        _forward(weights, last_tanh, inputs, group, width, stack, depth + 1)
+        for sample in range(tiles * TILE):
+            for vertex in range(blocks * BLOCK):
+                at, slope = depth * apart + _place(sample, vertex, stride), np.float32(0)
+                if sample < len(group) and vertex < width:
+                    miss = stack[at] - targets[group[sample], vertex]
+                    error += miss * miss
+                    slope = miss * (np.float32(1) - stack[at] ** 2) if last_tanh else miss
+                stack[at] = slope
+
+        for z in range(depth - 1, -1, -1):
+            for tile in range(tiles):
+                own = (z + 1) * apart + tile * stride
+                if z < depth - 1:
+                    _pull_back(weights, z, stack, own, apart)
+                for block in range(-(-width // BLOCK) if z == depth - 1 else blocks):
+                    delta = load(stack, own + block * _WIDE, _WIDE)
+                    for tap in range(max(span - 1 - z, 0), span):
+                        at = ((z * blocks + block) * span + tap) * axes * BLOCK
+                        field = own + (tap - span) * apart
+                        x = load(stack, field + block * _WIDE, _WIDE)
+                        _add(gradient, at, delta * swap(x, 1))
+                        _add(gradient, at + BLOCK, delta * swap(x, 2))
+                        _add(gradient, at + 2 * BLOCK, delta * swap(x, 4))
+                        for axis in range(3, axes):
+                            x = load(stack, field + (block ^ (1 << (axis - 3))) * _WIDE, _WIDE)
+                            _add(gradient, at + axis * BLOCK, delta * x)
+    return error
+
+
+@inlined
+def _add(gradient: Floats32, at: int, products: Vector) -> None:
+    store(gradient, at, load(gradient, at, BLOCK) + fold(products, BLOCK))
+
+
+@inlined
+def _pull_back(weights: Floats32, z: int, stack: Floats32, own: int, apart: int) -> None:
+    """Replace one tile of depth z's output by its gradient, from the depths that read it."""
+    depth, blocks, span, axes, _ = weights.shape
+    step = span * axes * BLOCK  # from one block's weights to the next
+    for block in range(blocks):
+        total = zeros(_WIDE)
+        for ahead in range(1, min(span + 1, depth - z)):
+            base = (z + ahead) * blocks * step + (span - ahead) * axes * BLOCK
+            at, field = base + block * step, own + ahead * apart
+            delta = load(stack, field + block * _WIDE, _WIDE)
+            total += swap(load(weights, at, BLOCK), 1) * swap(delta, 1)
+            total += swap(load(weights, at + BLOCK, BLOCK), 2) * swap(delta, 2)
+            total += swap(load(weights, at + 2 * BLOCK, BLOCK), 4) * swap(delta, 4)
+            for axis in range(3, axes):
+                other = block ^ (1 << (axis - 3))
+                weight = load(weights, base + other * step + axis * BLOCK, BLOCK)
+                total += weight * load(stack, field + other * _WIDE, _WIDE)
+        output = load(stack, own + block * _WIDE, _WIDE)
+        store(stack, own + block * _WIDE, total - total * output * output)
+
+
+@kernel
+def adam(
+    weights: Floats32,
+    gradients: Floats32,
+    moments: Floats32,
+    start: int,
+    stop: int,
+    rate: float,
+    step: int,
+) -> None:
+    """Move `weights.flat[start:stop]` by the sum of the threads' gradients, and clear those."""
+    size, rate = weights.size, rate / (1 - 0.9**step)
+    unbias = 1 / (1 - 0.999**step)
+    for at in range(start, stop, BLOCK):
+        gradient = zeros(BLOCK)
+        for own in range(at, gradients.size, size):
+            gradient += load(gradients, own, BLOCK)
+            store(gradients, own, zeros(BLOCK))
+        mean = 0.9 * load(moments, at, BLOCK) + 0.1 * gradient
+        square = 0.999 * load(moments, size + at, BLOCK) + 0.001 * gradient * gradient
+        store(moments, at, mean)
+        store(moments, size + at, square)
+        store(weights, at, load(weights, at, BLOCK) - rate * mean / (sqrt(square * unbias) + 1e-8))

@@ -1,0 +1,1 @@
+"""The four meters of the hypercube JEPA, each with plain baselines on the same data."""

@@ -1,0 +1,86 @@
+"""Planning in code space by the cross-entropy method."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from jepalab.cube import checks
+from jepalab.cube.checks import Floats32
+from jepalab.errors import InputError
+
+
+@dataclass(frozen=True)
+class Search:
+    """Draw action sequences, refit a Gaussian to the best few, and repeat."""
+
+    horizon: int = 8  # steps in a plan
+    samples: int = 256
+    elites: int | None = None  # an eighth of the samples unless given
+    iterations: int = 5
+    cost: str = "final"  # distance to the goal at the end, or `path`: on average over the steps
+    start: ArrayLike | None = None  # [..., horizon, values]: a plan to begin the search from
+    seed: int = 0
+
+    def __post_init__(self) -> None:
+        checks.whole("horizon", self.horizon, 1, 10**6)
+        checks.whole("samples", self.samples, 2, 10**9)
+        checks.whole("iterations", self.iterations, 1, 10**6)
+        checks.whole("seed", self.seed, 0, 2**63 - 1)
+        if self.elites is not None:
+            checks.whole("elites", self.elites, 2, self.samples)
+        if self.cost not in ("final", "path"):
+            raise InputError(f"cost is 'final' or 'path', not {self.cost!r}")
+
+
+@dataclass(frozen=True)
+class Plan:
+    actions: Floats32  # [..., horizon, values], the best sequence tried
+    cost: Floats32  # [...], its predicted mean squared distance to the goal
+
+
+def plan(
+    step: Callable[[Floats32, Floats32], Floats32],
+    size: int,
+    codes: ArrayLike,
+    goals: ArrayLike,
+    low: ArrayLike,
+    high: ArrayLike,
+    search: Search,
+) -> Plan:
+    """Plan for all codes [..., size] at once. `step(codes, actions)` gives the next codes."""
+    now, leading = checks.as_rows("codes", codes, size)
+    goal, count = checks.as_rows("goals", goals, size)
+    checks.same_count(codes=leading, goals=count or leading)
+    lowest, highest = (
+        checks.as_rows(name, np.atleast_1d(bound), None)[0].ravel()
+        for name, bound in (("low", low), ("high", high))
+    )
+    if lowest.shape != highest.shape or (lowest > highest).any():
+        raise InputError("low and high need one number for each action value, with low <= high")
+    n, shape = len(now), (search.horizon, len(lowest))
+    checks.fits("this search", 4 * n * search.samples * (2 * size + shape[0] * shape[1]))
+
+    mean = np.broadcast_to((lowest + highest) / 2, (n, *shape))
+    deviation = np.broadcast_to((highest - lowest) / 2, (n, *shape))
+    if search.start is not None:
+        first, given = checks.as_rows("start", search.start, shape[1])
+        checks.same_count(start=given, expected=(*leading, search.horizon))
+        mean = first.reshape(n, *shape)
+    rng, best = np.random.default_rng(search.seed), mean
+    for _ in range(search.iterations):
+        # The same draws for every code, so that a plan does not depend on its batch.
+        noise = rng.standard_normal((search.samples, *shape), np.float32)
+        tried = mean[:, None] + deviation[:, None] * noise
+        tried[:, 0], tried[:, 1] = best, mean
+        tried = np.clip(tried, lowest, highest)
+        state, distances = np.repeat(now[:, None], search.samples, axis=1), []
+        for time in range(search.horizon):
+            state = step(state, tried[:, :, time])
+            distances.append(((state - goal[:, None]) ** 2).mean(axis=-1))
+        cost = distances[-1] if search.cost == "final" else np.mean(distances, axis=0)
+        order = np.argsort(cost, axis=1)[:, : search.elites or max(search.samples // 8, 2)]
+        elite = tried[np.arange(n)[:, None], order]
+        best, mean, deviation = elite[:, 0], elite.mean(axis=1), elite.std(axis=1)
+    return Plan(best.reshape(*leading, *shape), cost.min(axis=1).reshape(leading))

@@ -1,0 +1,44 @@
+"""Linear fits: the plain baselines that every learned model is shown beside."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from jepalab.meters import Floats, mse
+
+_PENALTIES = 10.0 ** np.arange(-10, 2)  # times the inputs' mean variance
+
+
+@dataclass(frozen=True)
+class Affine:
+    matrix: Floats
+    offset: Floats
+
+    def __call__(self, x: Floats) -> Floats:
+        return np.asarray(x @ self.matrix + self.offset)
+
+
+def principal_axes(x: Floats) -> tuple[Floats, Floats]:
+    """Of [n, size]: the variances, largest first, and their directions as columns."""
+    centred = x - x.mean(axis=0, dtype=float)
+    _, singular, directions = np.linalg.svd(centred, full_matrices=False)
+    return singular**2 / len(x), directions.T
+
+
+def components_for(variances: Floats, share: float) -> int:
+    """How many leading components hold this share of the variance."""
+    return min(
+        int(np.searchsorted(variances.cumsum(), share * variances.sum())) + 1, len(variances)
+    )
+
+
+def ridge(training: tuple[Floats, Floats], validation: tuple[Floats, Floats]) -> Affine:
+    """Ridge regression from x to y, with the penalty that does best on the validation pair."""
+    x, y = training
+    x_mean, y_mean = x.mean(axis=0, dtype=float), y.mean(axis=0, dtype=float)
+    variances, axes = principal_axes(x)
+    covariance = ((x - x_mean) @ axes).T @ (y - y_mean) / len(x)
+    held = (validation[0] - x_mean) @ axes
+    options = (covariance / (variances + p * variances.mean() + 1e-30)[:, None] for p in _PENALTIES)
+    matrix = axes @ min(options, key=lambda w: mse(held @ w + y_mean, validation[1]))
+    return Affine(matrix, y_mean - x_mean @ matrix)
