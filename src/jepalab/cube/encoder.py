@@ -16,7 +16,7 @@ from jepalab.errors import InputError, check_range
 
 PRESETS: dict[str, dict[str, Any]] = {
     "classic": {},
-    "filter": {"passes": 32, "leak": 0.03, "input_scale": 0.2, "history": 2, "radius": 0.9},
+    "filter": {"passes": 32, "leak": 0.07, "input_scale": 0.4, "history": 2},
 }
 
 
