@@ -53,7 +53,7 @@ _HEADLINES = {
 def train(
     paths: Annotated[
         list[Path] | None,
-        Argument(metavar="[PATH]...", help="Clojure files or folders; synthetic code if none."),
+        Argument(metavar="PATH", help="Clojure files or folders; synthetic code if none."),
     ] = None,
     task: Annotated[str | None, Option(metavar="mask|value", help="Default: mask.")] = None,
     recipe: Annotated[
@@ -110,7 +110,7 @@ def evaluate(
     run: RunFolder,
     paths: Annotated[
         list[Path] | None,
-        Argument(metavar="[PATH]...", help="Other Clojure to score on, less any trained on."),
+        Argument(metavar="PATH", help="Other Clojure to score on, less any trained on."),
     ] = None,
     backend: Backend = "jax",
     trust: Trust = False,
@@ -144,7 +144,7 @@ def sample(
 @app.command(epilog='Example: jepalab code fill runs/first "(let [x 3] (inc MASK))"')
 def fill(
     run: RunFolder,
-    text: Annotated[str | None, Argument(metavar="[TEXT]", help="Clojure with one MASK.")] = None,
+    text: Annotated[str | None, Argument(metavar="TEXT", help="Clojure with one MASK.")] = None,
     batch: Annotated[
         Path | None, Option(metavar="FILE", help='JSON Lines of {"text": ...}, in place of TEXT.')
     ] = None,
@@ -174,7 +174,7 @@ def fill(
 @app.command(epilog="Example: jepalab code embed runs/mine src --out forms.npy")
 def embed(
     run: RunFolder,
-    paths: Annotated[list[Path], Argument(metavar="PATH...", help="Clojure files or folders.")],
+    paths: Annotated[list[Path], Argument(metavar="PATH", help="Clojure files or folders.")],
     out: Annotated[Path, Option(metavar="F.npy", help="Where the embeddings go.")],
     backend: Backend = "jax",
     trust: Trust = False,
