@@ -3,7 +3,7 @@
 import time
 from typing import TYPE_CHECKING
 
-from jepalab import code, meter
+from jepalab import code, meter, signal
 from jepalab.errors import InputError
 from jepalab.lazy import exports
 
@@ -13,7 +13,7 @@ if TYPE_CHECKING:
     from jepalab.cube.lcn import LCN
     from jepalab.cube.world import WorldModel
 
-__all__ = ["LCN", "Decoder", "Encoder", "InputError", "WorldModel", "code", "meter"]
+__all__ = ["LCN", "Decoder", "Encoder", "InputError", "WorldModel", "code", "meter", "signal"]
 __version__ = "0.1.0"
 __getattr__ = exports(
     __name__,

@@ -8,7 +8,7 @@ from typing import Annotated
 import typer
 
 from jepalab import __version__
-from jepalab.cli import code, meter
+from jepalab.cli import code, meter, signal
 from jepalab.cli.output import printable
 from jepalab.errors import InputError
 
@@ -21,6 +21,7 @@ app = typer.Typer(
     rich_markup_mode=None,
 )
 app.add_typer(code.app, name="code")
+app.add_typer(signal.app, name="signal")
 app.add_typer(meter.app, name="meter")
 
 

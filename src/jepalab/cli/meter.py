@@ -1,6 +1,7 @@
 """`jepalab meter ...`"""
 
 from collections.abc import Callable
+from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
@@ -9,6 +10,7 @@ from typer import Option
 from jepalab import IMPORTED_AT, meter
 from jepalab.cli.code import Backend, RunFolder, Trust
 from jepalab.cli.output import Json, Seed, print_json, print_keys, print_table, progress_bar, quiet
+from jepalab.cli.signal import Columns, Dates
 
 if TYPE_CHECKING:
     from jepalab.cube.encoder import Encoder
@@ -26,6 +28,7 @@ Leak = Annotated[float | None, Option(help="Leak rate. Default: the preset's.")]
 InputScale = Annotated[float | None, Option(help="Input weights' scale. Default: the preset's.")]
 Preset = Annotated[str, Option(metavar="classic|filter", help="The encoder's settings.")]
 Recipe = Annotated[str, Option(metavar="fast|classic", help="classic is the published method.")]
+Data = Annotated[Path | None, Option(metavar="FILE", help="A signal to use in place of songs.")]
 Epochs = Annotated[int | None, Option(help="For classic. Default: the published number.")]
 
 _VERDICTS = {
@@ -63,12 +66,15 @@ def encoder(
     input_scale: InputScale = None,
     preset: Preset = "classic",
     noise: Annotated[float, Option(metavar="SIGMA", help="The added noise's deviation.")] = 0.2,
+    data: Data = None,
+    columns: Columns = None,
+    dates: Dates = None,
     seed: Seed = 0,
     as_json: Json = False,
 ) -> None:
     """Does the reservoir keep a song and drop the noise on it?"""
     chosen = _encoder(preset, dim, None, seed, passes=passes, leak=leak, input_scale=input_scale)
-    result = meter.encoder(chosen, ks or (), noise=noise, seed=seed)
+    result = meter.encoder(chosen, ks or (), noise=noise, seed=seed, **_file(data, columns, dates))
     if as_json:
         return print_json(result)
     rows = [{"name": "reservoir"} | row for row in result["rows"]]
@@ -86,12 +92,23 @@ def predictor(
     leak: Leak = None,
     input_scale: InputScale = None,
     preset: Preset = "classic",
+    data: Data = None,
+    columns: Columns = None,
+    dates: Dates = None,
     seed: Seed = 0,
     as_json: Json = False,
 ) -> None:
     """Can an LCN predict one song's next code? Exits with 1 unless `ok`."""
     chosen = _encoder(preset, dim, k, seed, passes=passes, leak=leak, input_scale=input_scale)
-    _train(meter.predictor, chosen, as_json, hop=hop, epochs=epochs, seed=seed)
+    _train(
+        meter.predictor,
+        chosen,
+        as_json,
+        hop=hop,
+        epochs=epochs,
+        seed=seed,
+        **_file(data, columns, dates),
+    )
 
 
 @app.command(epilog="Example: jepalab meter world --k 6 --recipe classic")
@@ -105,13 +122,16 @@ def world(
     leak: Leak = None,
     input_scale: InputScale = None,
     preset: Preset = "classic",
+    data: Data = None,
+    columns: Columns = None,
+    dates: Dates = None,
     seed: Seed = 0,
     as_json: Json = False,
 ) -> None:
     """Can the next code of an unheard song be predicted? Exits with 1 unless `ok`."""
     chosen = _encoder(preset, dim, k, seed, passes=passes, leak=leak, input_scale=input_scale)
     options = {"recipe": recipe, "epochs": epochs, "steps": steps, "started": IMPORTED_AT}
-    _train(meter.world, chosen, as_json, seed=seed, **options)
+    _train(meter.world, chosen, as_json, seed=seed, **options, **_file(data, columns, dates))
 
 
 @app.command(epilog="Example: jepalab meter compression --k 5 --passes 40")
@@ -127,13 +147,16 @@ def compression(
     leak: Leak = None,
     input_scale: InputScale = None,
     preset: Preset = "classic",
+    data: Data = None,
+    columns: Columns = None,
+    dates: Dates = None,
     seed: Seed = 0,
     as_json: Json = False,
 ) -> None:
     """How much of a field comes back from its code? Exits with 1 unless `ok`."""
     chosen = _encoder(preset, dim, k, seed, passes=passes, leak=leak, input_scale=input_scale)
     options = {"recipe": recipe, "epochs": epochs, "last_tanh": last_tanh, "started": IMPORTED_AT}
-    _train(meter.compression, chosen, as_json, seed=seed, **options)
+    _train(meter.compression, chosen, as_json, seed=seed, **options, **_file(data, columns, dates))
 
 
 @app.command(epilog="Example: jepalab meter code runs/first")
@@ -158,6 +181,10 @@ def _encoder(preset: str, dim: int, k: int | None, seed: int, **changes: Any) ->
 
     given = {name: value for name, value in changes.items() if value is not None}
     return Encoder.preset(preset, dim=dim, k=dim - 1 if k is None else k, seed=seed, **given)
+
+
+def _file(data: Path | None, columns: list[str] | None, dates: str | None) -> dict[str, Any]:
+    return {"data": data, "columns": columns or (), "dates": dates}
 
 
 def _print_noise(rows: list[Any], baselines: list[Any], verdicts: list[tuple[str, Any]]) -> None:

@@ -1,6 +1,5 @@
 """Using a trained run on the user's own text: `fill` and `embed`."""
 
-import io
 import json
 import logging
 import os
@@ -16,7 +15,7 @@ from jepalab.code.model import Model
 from jepalab.code.stored import Run, load
 from jepalab.code.vocabulary import CONTROL, ID, MASK, PAD, UNKNOWN, Ids, fit_width, lengths
 from jepalab.errors import InputError, check_range
-from jepalab.folders import write_atomically
+from jepalab.folders import check_output, replacing
 from jepalab.meters import Floats
 
 _CHUNK = 8192  # contexts in memory at once
@@ -108,8 +107,7 @@ def embed(
     trust: bool = False,
 ) -> tuple[Floats, list[dict[str, Any]]]:
     """One embedding [forms, size] for each top-level form, and each form's path and line."""
-    if out is not None and (Path(out).suffix != ".npy" or not Path(out).parent.is_dir()):
-        raise InputError(f"{out}: name a .npy file in a folder that exists")
+    target = None if out is None else check_output(out, [".npy"])
     model = load(run, backend, trust).model
     forms, texts, starts, total = [], [], [], 0
     for document in corpus.read_documents(corpus.as_paths(paths)):
@@ -119,10 +117,9 @@ def embed(
         starts += [total + start for start in source.forms]
         total += len(source.tokens)
     embeddings = embed_forms(model, np.concatenate(texts), np.array([*starts, total]))
-    if out is not None:
-        buffer = io.BytesIO()
-        np.save(buffer, embeddings)
-        write_atomically(Path(out), buffer.getvalue())
+    if target:
+        with replacing(target) as file:
+            np.save(file, embeddings)
     return embeddings, forms
 
 

@@ -37,7 +37,7 @@ def _primitive(function: Callable[..., Any]) -> Callable[..., Vector]:
 class Lanes(types.Type):
     def __init__(self, count: int) -> None:
         self.count = count
-        super().__init__(name=f"Lanes({count})")  # type: ignore[no-untyped-call]
+        super().__init__(name=f"Lanes({count})")
 
 
 @register_model(Lanes)
@@ -157,14 +157,14 @@ _define(operator.sub, "fsub")
 _define(operator.mul, "fmul")
 _define(operator.truediv, "fdiv")
 # A NaN on the left comes through, so a net that has diverged says so.
-_at_most = _binary(lambda builder, a, b: builder.select(builder.fcmp_ordered("<", b, a), b, a))
-_at_least = _binary(lambda builder, a, b: builder.select(builder.fcmp_ordered(">", b, a), b, a))
+at_most = _binary(lambda builder, a, b: builder.select(builder.fcmp_ordered("<", b, a), b, a))
+at_least = _binary(lambda builder, a, b: builder.select(builder.fcmp_ordered(">", b, a), b, a))
 
 
 @inlined
 def tanh(x: Vector) -> Vector:
     """Lambert's continued fraction, cut to a ratio of degrees 11 and 10: off by under 2e-6."""
-    x = _at_least(_at_most(x, 7.5), -7.5)
+    x = at_least(at_most(x, 7.5), -7.5)
     s = x * x
     top = ((((s + 2145.0) * s + 675675.0) * s + 64324260.0) * s + 1964187225.0) * s + 13749310575.0
     bottom = (

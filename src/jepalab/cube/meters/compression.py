@@ -11,11 +11,13 @@ from jepalab.cube.encoder import Encoder
 from jepalab.cube.lcn import Watch
 from jepalab.cube.meters.filtering import baseline_codes, check_dim
 from jepalab.cube.meters.fitting import PUBLISHED, Outcome, Samples, check_recipe
+from jepalab.cube.recording import Recording
 from jepalab.cube.songs import songs
 from jepalab.errors import InputError, check_seed
 from jepalab.meters import Floats, mse
 
-_CUTS = [1024, 1536]  # of 2,048 fields: training, validation, test
+_COUNTS = (1024, 512, 512)  # fields for training, validation and test
+_CUTS = np.cumsum(_COUNTS)[:2]
 FAST_STEPS = 1500
 
 
@@ -26,6 +28,7 @@ def compression(
     epochs: int | None = None,
     last_tanh: bool | None = None,
     seed: int = 0,
+    data: Recording | None = None,
     watch: Watch | None = None,
     started: float | None = None,
 ) -> dict[str, Any]:
@@ -36,14 +39,17 @@ def compression(
         raise InputError("--epochs and --last-tanh belong to the classic recipe")
     encoder = encoder or Encoder()
     check_dim(encoder.dim)
-    fields = songs(np.random.default_rng([check_seed(seed), 105]), 2048, encoder.field_size)
+    rng, size = np.random.default_rng([check_seed(seed), 105]), encoder.field_size
+    fields = (
+        np.concatenate(data.cut(rng, _COUNTS, size)) if data else songs(rng, sum(_COUNTS), size)
+    )
 
     def split(codes: Floats) -> list[Samples]:
         return list(zip(np.split(codes, _CUTS), np.split(fields, _CUTS), strict=True))
 
     splits = split(encoder.encode(fields))
     if recipe == "fast":
-        outcome = _fast(encoder, splits, seed, watch)
+        outcome = _fast(encoder, splits, data is None, seed, watch)
     else:
         epochs = 400 if epochs is None else epochs
         if last_tanh is None:
@@ -94,13 +100,19 @@ def _classic(
     return Outcome(method, decoder.history.training[0], *errors)
 
 
-def _fast(encoder: Encoder, splits: list[Samples], seed: int, watch: Watch | None) -> Outcome:
+def _fast(
+    encoder: Encoder, splits: list[Samples], mirror: bool, seed: int, watch: Watch | None
+) -> Outcome:
     from jepalab.cube import mlp  # only this recipe pays for importing JAX
 
     training, validation, test = splits
-    fields = np.concatenate([training[1], training[1][:, ::-1]])
-    fields = np.concatenate([fields, -fields])
+    fields = training[1]
+    if mirror:  # a song upside down or backwards is a song; a heartbeat is not
+        fields = np.concatenate([fields, fields[:, ::-1]])
+        fields = np.concatenate([fields, -fields])
     fitted = mlp.fit([(encoder.encode(fields), fields)], validation, FAST_STEPS, seed, watch)
-    method = f"{fitted.description}; trained on the training fields, negated and reversed"
+    method = (
+        f"{fitted.description}; trained on the training fields" + ", negated and reversed" * mirror
+    )
     errors = (mse(fitted(x), y) for x, y in (training, test))
     return Outcome(method, mse(0, training[1]), *errors)

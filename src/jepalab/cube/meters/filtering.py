@@ -9,8 +9,9 @@ import numpy as np
 from jepalab import linear, meters
 from jepalab.cube import checks
 from jepalab.cube.encoder import Encoder
+from jepalab.cube.recording import Recording
 from jepalab.cube.songs import songs
-from jepalab.errors import check_range, check_seed
+from jepalab.errors import InputError, check_range, check_seed
 from jepalab.meters import Floats
 
 TRIPLES = 1024
@@ -24,11 +25,17 @@ def check_dim(dim: int) -> None:
 class Trial:
     """Songs, the same with noise, and other songs; and separate clean songs to fit on."""
 
-    def __init__(self, dim: int, noise: float, seed: int) -> None:
+    def __init__(self, dim: int, noise: float, seed: int, data: Recording | None = None) -> None:
         check_dim(dim)
         check_range("noise", noise, 1e-4, 1000)
         rng = np.random.default_rng([check_seed(seed), 100])
-        song, other, self.training, held = songs(rng, 4 * TRIPLES, 2**dim).reshape(4, TRIPLES, -1)
+        if data:
+            self.training, held, test = data.cut(rng, (TRIPLES, TRIPLES, 2 * TRIPLES), 2**dim)
+            song, other = np.split(test, 2)
+        else:
+            song, other, self.training, held = np.split(songs(rng, 4 * TRIPLES, 2**dim), 4)
+        if not meters.distance(song, other):
+            raise InputError("the last quarter of the data is constant, so it has no content")
         noisy = song + np.float32(noise) * rng.standard_normal(song.shape, np.float32)
         self.fields = np.stack([song, noisy, other, self.training, held])
 
@@ -41,14 +48,19 @@ class Trial:
 
 
 def encoder(
-    encoder: Encoder | None = None, ks: Sequence[int] = (), *, noise: float = 0.2, seed: int = 0
+    encoder: Encoder | None = None,
+    ks: Sequence[int] = (),
+    *,
+    noise: float = 0.2,
+    seed: int = 0,
+    data: Recording | None = None,
 ) -> dict[str, Any]:
     """`rel` and a verdict for each k: by default the encoder's own and the two below it."""
     encoder = encoder or Encoder()
     ks = list(dict.fromkeys(ks or range(encoder.k, max(encoder.k - 3, 0), -1)))
     for k in ks:
         replace(encoder, k=k)  # refuses a wrong k before any work
-    trial = Trial(encoder.dim, noise, seed)
+    trial = Trial(encoder.dim, noise, seed, data)
     widest = replace(encoder, k=max(ks)).with_reservoir(encoder.reservoir)
     codes, (song, noisy, other) = widest.encode(trial.fields), trial.fields[:3]
     return {

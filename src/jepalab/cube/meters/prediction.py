@@ -14,6 +14,7 @@ from jepalab.cube.encoder import Encoder
 from jepalab.cube.lcn import Watch
 from jepalab.cube.meters.filtering import check_dim
 from jepalab.cube.meters.fitting import PUBLISHED, Outcome, Samples, check_recipe
+from jepalab.cube.recording import Recording
 from jepalab.cube.songs import songs, variations
 from jepalab.cube.world import WorldModel
 from jepalab.errors import InputError, check_seed
@@ -31,6 +32,7 @@ def predictor(
     hop: int | None = None,
     epochs: int = 100,
     seed: int = 0,
+    data: Recording | None = None,
     watch: Watch | None = None,
 ) -> dict[str, Any]:
     """Can an LCN predict one song's next code better than by copying the present one?"""
@@ -40,9 +42,13 @@ def predictor(
     hop = size if hop is None else hop
     checks.whole("hop", hop, 1, 16 * size)
     rng = np.random.default_rng([check_seed(seed), 102])
-    song = songs(rng, 1, size, size + 2047 * hop)[0]
-    codes = encoder.encode(sliding_window_view(song, size)[::hop])
-    splits = [_pairs(part[None]) for part in np.split(codes, [1024, 1536])]
+    if data:
+        parts = data.cut(rng, (1024, 512, 512), size + hop)
+        splits = [(encoder.encode(x[:, :size]), encoder.encode(x[:, hop:])) for x in parts]
+    else:
+        song = songs(rng, 1, size, size + 2047 * hop)[0]
+        codes = encoder.encode(sliding_window_view(song, size)[::hop])
+        splits = [_pairs(part[None]) for part in np.split(codes, [1024, 1536])]
     return _judge(_classic(encoder, splits, epochs, seed, watch), splits) | {"hop": hop}
 
 
@@ -53,6 +59,7 @@ def world(
     epochs: int | None = None,
     steps: int | None = None,
     seed: int = 0,
+    data: Recording | None = None,
     watch: Watch | None = None,
     started: float | None = None,
 ) -> dict[str, Any]:
@@ -62,7 +69,7 @@ def world(
     if (epochs if recipe == "fast" else steps) is not None:
         raise InputError("the fast recipe takes --steps, and classic takes --epochs")
     encoder = encoder or Encoder()
-    heard, splits = world_data(encoder, seed)
+    heard, splits = world_data(encoder, seed, data)
     if recipe == "classic":
         outcome = _classic(encoder, splits, 800 if epochs is None else epochs, seed, watch)
     else:
@@ -73,10 +80,15 @@ def world(
     }
 
 
-def world_data(encoder: Encoder, seed: int) -> tuple[Floats32, list[Samples]]:
-    """The training songs, and the pairs for training, validation and test."""
+def world_data(
+    encoder: Encoder, seed: int, data: Recording | None = None
+) -> tuple[Floats32 | None, list[Samples]]:
+    """The training songs, unless there is data, and the pairs for training, validation and test."""
     check_dim(encoder.dim)
     rng, size = np.random.default_rng([check_seed(seed), 103]), encoder.field_size
+    if data:
+        parts = data.cut(rng, [count * (WINDOWS - 1) for count in SONGS], 2 * size)
+        return None, [_song_pairs(encoder, part) for part in parts]
     parts = [songs(rng, count, size, WINDOWS * size) for count in SONGS]
     return parts[0], [_song_pairs(encoder, part) for part in parts]
 
@@ -119,7 +131,7 @@ def _classic(
 
 def _fast(
     encoder: Encoder,
-    heard: Floats32,
+    heard: Floats32 | None,
     splits: list[Samples],
     steps: int,
     seed: int,
@@ -128,12 +140,12 @@ def _fast(
     from jepalab.cube import mlp  # only this recipe pays for importing JAX
 
     checks.whole("steps", steps, 1, 10**7)
-    count = pool_size(steps)
-    fitted = mlp.fit(varied_pairs(encoder, heard, count, seed), splits[1], steps, seed, watch)
-    method = (
-        f"{fitted.description}; trained on {fitted.samples:,} pairs cut from the {len(heard)}"
-        " training songs at any offset, negated, reversed and stretched"
-    )
+    chunks = splits[:1] if heard is None else varied_pairs(encoder, heard, pool_size(steps), seed)
+    fitted = mlp.fit(chunks, splits[1], steps, seed, watch)
+    method = f"{fitted.description}; trained on {fitted.samples:,} pairs"
+    if heard is not None:
+        method += f" cut from the {len(heard)} training songs at any offset,"
+        method += " negated, reversed and stretched"
     training, _, test = splits
     return Outcome(method, mse(0, training[1]), *(mse(fitted(x), y) for x, y in (training, test)))
 

@@ -1,0 +1,228 @@
+"""`jepalab signal ...`"""
+
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+from typer import Argument, Option
+
+from jepalab import signal
+from jepalab.cli.output import (
+    Json,
+    Seed,
+    print_json,
+    print_keys,
+    print_table,
+    printable,
+    progress_bar,
+)
+
+app = typer.Typer(
+    help="Find anomalies in your own signals, and forecast them.",
+    epilog="Example: jepalab signal example pump.csv; jepalab signal anomalies pump.csv",
+    no_args_is_help=True,
+)
+
+File = Annotated[
+    Path, Argument(metavar="FILE", help="CSV or other text, Parquet, NPY, WAV or FLAC.")
+]
+Columns = Annotated[
+    list[str] | None,
+    Option("--column", metavar="C", help="A channel; repeat for more. Default: every signal."),
+]
+Dates = Annotated[
+    str | None, Option(metavar="dmy|mdy|ymd", help="How to read 01/02/24 if the file cannot tell.")
+]
+Model = Annotated[Path | None, Option(metavar="RUN", help="A model of normal from `signal fit`.")]
+Plot = Annotated[Path | None, Option(metavar="F", help="Draw the result: .png, .svg or .pdf.")]
+
+_FINDING = {
+    key: key.replace("_", " ") for key in ("start", "end", "peak", "start_time", "end_time")
+}
+_FINDING |= {key: key for key in ("channel", "kind", "score", "significant")}
+
+
+@app.command(epilog="Example: jepalab signal anomalies pump.csv --train 6000 --plot pump.png")
+def anomalies(
+    file: File,
+    columns: Columns = None,
+    train: Annotated[
+        str | None,
+        Option(metavar="N|DATE", help="The first N rows, or those before a date, are normal."),
+    ] = None,
+    model: Model = None,
+    top: Annotated[
+        int | None,
+        Option(metavar="N", help="Always give N stretches. Default: the significant ones."),
+    ] = None,
+    labels: Annotated[
+        str | None,
+        Option(metavar="C", help="A column of labels to count hits and false alarms by."),
+    ] = None,
+    plot: Plot = None,
+    scores: Annotated[
+        Path | None, Option(metavar="F", help="Write each row's score: .csv, .npy or .parquet.")
+    ] = None,
+    dates: Dates = None,
+    seed: Seed = 0,
+    as_json: Json = False,
+) -> None:
+    """Find the stretches least like normal."""
+    with progress_bar("reading") as show:
+        result = signal.anomalies(
+            file,
+            columns=columns or (),
+            train=train,
+            model=model,
+            top=top,
+            labels=labels,
+            plot=plot,
+            scores=scores,
+            dates=dates,
+            seed=seed,
+            watch=show,
+        )
+    del result["scores"]
+    if as_json:
+        return print_json(result)
+    if result["anomalies"]:
+        print_table(
+            "Least like normal, worst first (rows count from 0)", result["anomalies"], _FINDING
+        )
+    if gaps := [gap for gap in result["missing"] if gap["samples"] > 2][:10]:
+        print_table("Missing data, not judged", gaps, _FINDING | {"samples": "samples"})
+    print(printable(result.pop("verdict")) + "\n")
+    _print_keys(result | (result["labels"] or {}))
+
+
+@app.command(epilog="Example: jepalab signal forecast pump.csv --horizon 120 --backtest")
+def forecast(
+    file: File,
+    horizon: Annotated[int, Option(metavar="H", help="Steps ahead.")],
+    columns: Columns = None,
+    model: Model = None,
+    backtest: Annotated[
+        bool, Option("--backtest", help="Score every method on the file's last fifth.")
+    ] = False,
+    coverage: Annotated[float, Option(help="The share of values an interval should hold.")] = 0.9,
+    plot: Plot = None,
+    dates: Dates = None,
+    seed: Seed = 0,
+    as_json: Json = False,
+) -> None:
+    """Say what comes next, with an interval."""
+    result = signal.forecast(
+        file,
+        horizon,
+        columns=columns or (),
+        model=model,
+        backtest=backtest,
+        coverage=coverage,
+        plot=plot,
+        dates=dates,
+        seed=seed,
+    )
+    if as_json:
+        return print_json(result)
+    for name, values in result["forecast"].items():
+        steps = zip(
+            result["times"], values, result["lower"][name], result["upper"][name], strict=True
+        )
+        # Enough digits to show the interval, whatever the offset.
+        rows = [
+            {"step": step, "time": time if isinstance(time, str | None) else f"{time:.12g}"}
+            | dict(zip(("value", "lower", "upper"), _digits(rest), strict=True))
+            for step, (time, *rest) in enumerate(steps, 1)
+        ]
+        print_table(f"Forecast of {printable(name)}", rows, {key: key for key in rows[0]})
+    for title, key in (
+        ("Validation, which chose the method", "validation"),
+        ("Backtest", "backtest"),
+    ):
+        if table := result[key]:
+            errors = {"this forecast": table["mse"]} | table["readouts"] | table["baselines"]
+            rows = [{"name": name, "mse": error} for name, error in errors.items()]
+            print_table(f"{title} (standardised)", rows, {"name": "method", "mse": "MSE"})
+            result |= {f"{key}_mse": table["mse"], f"{key}_coverage": table["coverage"]}
+    _print_keys(result)
+
+
+@app.command(epilog="Example: jepalab signal fit pump.csv --train 6000 --out runs/pump")
+def fit(
+    files: Annotated[list[Path], Argument(metavar="FILE", help="Signals known to be normal.")],
+    out: Annotated[Path, Option(metavar="RUN", help="The model's folder.")],
+    columns: Columns = None,
+    train: Annotated[
+        str | None, Option(metavar="N|DATE", help="Only the first N rows, or those before a date.")
+    ] = None,
+    force: Annotated[bool, Option("--force", help="Replace the run at --out.")] = False,
+    dates: Dates = None,
+    seed: Seed = 0,
+    as_json: Json = False,
+) -> None:
+    """Keep a model of normal, for --model, and put the meters to its data."""
+    with progress_bar("reading") as show:
+        options: dict[str, Any] = {"train": train, "force": force, "dates": dates, "seed": seed}
+        result = signal.fit(*files, out=out, columns=columns or (), watch=show, **options)
+    if as_json:
+        return print_json(result)
+    if result["encoder"]:
+        rows = [
+            {"name": "reservoir"} | result["encoder"]["rows"][0],
+            *result["encoder"]["baselines"],
+        ]
+        keys = {"name": "code", "rel": "rel", "verdict": "verdict"}
+        print_table("Noise against content", rows, keys | {"reconstruction_mse": "decoder's MSE"})
+    if result["predictor"]:
+        rows = [result["predictor"] | {"name": "trained net"}, *result["predictor"]["baselines"]]
+        keys = {"name": "model", "test_mse": "MSE", "test_over_identity": "over copying"}
+        print_table("Predicting the next code", rows, keys)
+    _print_keys(result)
+
+
+@app.command(epilog="Example: jepalab signal encode pump.csv --out codes.npy")
+def encode(
+    file: File,
+    out: Annotated[Path, Option(metavar="CODES.npy", help="Where the codes go.")],
+    columns: Columns = None,
+    dim: Annotated[int, Option(help="A window has 2**dim rows.")] = 8,
+    k: Annotated[
+        int | None, Option("--k", help="A code has 2**k values. Default: dim - 1.")
+    ] = None,
+    hop: Annotated[int | None, Option(help="Rows between windows. Default: a window.")] = None,
+    dates: Dates = None,
+    seed: Seed = 0,
+    as_json: Json = False,
+) -> None:
+    """Write one code a window, with the channels' codes side by side."""
+    from jepalab.cube.encoder import Encoder
+
+    encoder = Encoder(dim, dim - 1 if k is None else k, seed=seed)
+    result = signal.encode(file, encoder, hop=hop, columns=columns or (), dates=dates, out=out)
+    del result["codes"]
+    print_json(result) if as_json else _print_keys(result)
+
+
+@app.command(epilog="Example: jepalab signal example pump.csv")
+def example(
+    out: Annotated[Path, Argument(metavar="FILE.csv", help="A new file.")],
+    seed: Seed = 0,
+    as_json: Json = False,
+) -> None:
+    """Write a made-up pump's readings, with two faults, to try the commands on."""
+    result = signal.example(out, seed=seed)
+    if as_json:
+        return print_json(result)
+    print_table("Planted faults", result["faults"], _FINDING)
+    print_keys(result)
+
+
+def _digits(values: list[float]) -> list[str]:
+    spread = (max(values) - min(values)) / (max(map(abs, values)) or 1)
+    digits = next(n for n in range(4, 17) if spread * 10.0 ** (n - 3) >= 1 or n == 16 or not spread)
+    return [f"{value:.{digits}g}" for value in values]
+
+
+def _print_keys(result: dict[str, Any]) -> None:
+    """The line about the input has gone to standard error already."""
+    print_keys({key: value for key, value in result.items() if key not in ("file", "input")})

@@ -1,0 +1,63 @@
+"""`signal encode`: one code a window, for the user's own probes and search."""
+
+import os
+from typing import Any
+
+import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
+
+from jepalab.cube import checks
+from jepalab.cube.encoder import Encoder
+from jepalab.errors import InputError
+from jepalab.folders import check_output, replacing
+from jepalab.signal.series import Columns, load
+from jepalab.signal.sources import Source
+
+_CHUNK = 2**22  # samples encoded at once
+
+
+def encode(
+    data: Source,
+    encoder: Encoder | None = None,
+    *,
+    hop: int | None = None,
+    columns: Columns = (),
+    dates: str | None = None,
+    out: str | os.PathLike[str] | None = None,
+) -> dict[str, Any]:
+    """`codes` is [windows, code_size]: each channel's code in turn, of its standardised samples.
+
+    Windows have the encoder's field size and start `hop` apart, by default without overlap.
+    """
+    target = None if out is None else check_output(out, [".npy"], data)
+    encoder = encoder or Encoder()
+    size = encoder.field_size
+    hop = size if hop is None else hop
+    checks.whole("--hop", hop, 1, 2**40)
+    series = load(data, columns, dates=dates)
+    if len(series) < size:
+        raise InputError(
+            f"{series.name} is too short: {len(series)} rows, and a window has {size}; lower --dim"
+        )
+    starts = np.arange(0, len(series) - size + 1, hop)
+    checks.fits("these codes", len(starts) * len(series.channels) * encoder.code_size)
+    codes = np.empty((len(starts), len(series.channels), encoder.code_size), np.float32)
+    touched = np.zeros(len(starts), bool)
+    for index, channel in enumerate(series.channels):
+        mean, deviation = channel.moments()
+        windows = sliding_window_view((channel.values - mean) / (2 * deviation), size)[::hop]
+        for first in range(0, len(starts), rows := max(_CHUNK // size, 1)):
+            codes[first : first + rows, index] = encoder.encode(windows[first : first + rows])
+        touched |= channel.filled_between(starts, starts + size) > 0
+    flat = codes.reshape(len(starts), -1)
+    if target:
+        with replacing(target) as file:
+            np.save(file, flat)
+    return series.describe() | {
+        "codes": flat,
+        "windows": len(flat),
+        "code_size": flat.shape[1],
+        "window": size,
+        "hop": hop,
+        "windows_with_filled_values": np.flatnonzero(touched).tolist(),
+    }

@@ -1,0 +1,156 @@
+"""Plots of anomalies and forecasts."""
+
+import warnings
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.dates import AutoDateLocator, ConciseDateFormatter
+from matplotlib.figure import Figure
+
+from jepalab.cube.checks import Floats32
+from jepalab.folders import replacing
+from jepalab.meters import Floats
+from jepalab.signal.series import Channel, Series, count_between, runs_of
+
+BLUE, RED, GREY, GREEN = "#2563a8", "#c9372c", "#8a8f98", "#2e8b57"
+_CHANNELS, _CLOSE_UPS, _POINTS = 6, 3, 2000
+
+
+def save(figure: Figure, path: Path) -> None:
+    with replacing(path) as file, warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "Glyph")  # a name in a script that the font lacks
+        figure.savefig(file, format=path.suffix[1:].lower(), dpi=110)
+
+
+def anomalies(
+    series: Series,
+    scores: Floats32,
+    found: list[tuple[dict[str, Any], int, int, int]],
+    result: dict[str, Any],
+    references: list[Channel],
+    known: int | None,
+) -> Figure:
+    """The channels, the score, and each of the worst stretches over its nearest normal one."""
+    blamed = [one["channel"] for one, *_ in found]
+    named = {one.name: one for one in series.channels}
+    shown = [named[name] for name in dict.fromkeys([*blamed, *named])][:_CHANNELS]
+    close = found[:_CLOSE_UPS]
+    figure = Figure(figsize=(11, 2.2 + 1.25 * len(shown) + 2.2 * bool(close)), layout="constrained")
+    figure.suptitle(result["verdict"], parse_math=False, wrap=True)
+    grid = figure.add_gridspec(
+        len(shown) + 1 + bool(close), 1, height_ratios=[1] * (len(shown) + 1) + [1.5] * bool(close)
+    )
+    line = series.timeline
+    at = np.arange(len(series)) if line.times is None else line.times
+    first = None
+    for row, channel in enumerate([*shown, None]):
+        axes = figure.add_subplot(grid[row], sharex=first)
+        first = first or axes
+        _trace(axes, at, np.where(channel.filled, np.nan, channel.values) if channel else scores)
+        _tidy(axes, channel.name if channel else "score", line.is_dated)
+        axes.tick_params(labelbottom=channel is None)
+        if known:
+            axes.axvspan(at[0], at[known], color=GREEN, alpha=0.08, lw=0)
+        for one, start, stop, _ in found[:100]:
+            if channel is None or one["channel"] == channel.name:
+                axes.axvspan(
+                    at[start], at[stop - 1], color=RED if one["significant"] else GREY, alpha=0.3
+                )
+        gaps = runs_of(channel.filled) if channel else np.zeros((0, 2), int)
+        for start, stop in gaps[np.diff(gaps).ravel() > len(series) / 1000][:100]:
+            axes.axvspan(at[start], at[stop - 1], fill=False, hatch="///", color=GREY, lw=0)
+    axes.axhline(result["threshold"], color=RED, lw=0.8, ls="--")
+    if close:
+        cells = grid[-1].subgridspec(1, len(close))
+        for column, (one, start, stop, peak) in enumerate(close):
+            reference = next(c for c in references if c.name == one["channel"])
+            own = np.shares_memory(reference.filled, named[reference.name].filled)
+            axes = figure.add_subplot(cells[column])
+            _close_up(axes, series, named[reference.name], reference, own, stop - start, peak)
+            axes.set_title(f"{column + 1}. score {one['score']:.2f}", fontsize=10, loc="left")
+    return figure
+
+
+def _close_up(
+    axes: Axes,
+    series: Series,
+    channel: Channel,
+    reference: Channel,
+    own: bool,
+    size: int,
+    peak: int,
+) -> None:
+    size = min(max(3 * size // 2, 32), 4096, len(reference.values) // 4, len(series))
+    start = min(max(peak - size // 2, 0), len(series) - size)
+    piece, other = channel[start : start + size], reference.values[: 2**21].astype(float)
+    mean = piece.values.mean()
+    # Squared distances between windows less their means, for every offset at once.
+    other = other - other.mean()
+    spectrum = (
+        np.fft.rfft(other, 2 * len(other)) * np.fft.rfft(piece.values - mean, 2 * len(other)).conj()
+    )
+    sums, squares = (np.append(0, x.cumsum()) for x in (other, other**2))
+    sums, squares = sums[size:] - sums[:-size], squares[size:] - squares[:-size]
+    distance = squares - sums**2 / size - 2 * np.fft.irfft(spectrum)[: len(sums)]
+    offsets = np.arange(len(distance))
+    distance[count_between(reference.filled, offsets, offsets + size) > size / 8] = np.inf
+    if own:
+        distance[max(start - size, 0) : start + size] = np.inf
+    best = int(distance.argmin())
+    rows = series.timeline.row(start) + np.arange(size)
+    source = f"row {series.timeline.row(best)}" if own else "the model"
+    axes.plot(
+        rows,
+        other[best : best + size] - sums[best] / size + mean,
+        color=GREY,
+        lw=1,
+        label=f"nearest normal, from {source}",
+    )
+    axes.plot(rows, np.where(piece.filled, np.nan, piece.values), color=RED, lw=1)
+    axes.legend(fontsize=8, frameon=False, loc="lower right", bbox_to_anchor=(1, 0.95))
+    axes.locator_params(axis="x", nbins=4)
+    _tidy(axes, channel.name, False)
+    axes.set_xlabel("row")
+
+
+def forecast(series: Series, result: dict[str, Any]) -> Figure:
+    shown, horizon = series.channels[:_CHANNELS], result["horizon"]
+    figure = Figure(figsize=(11, 1 + 1.7 * len(shown)), layout="constrained")
+    figure.suptitle(
+        f"Forecast by {result['method']}, with {100 * result['coverage_asked']:g} % intervals"
+    )
+    past = np.arange(-min(max(4 * horizon, 100), len(series)), 0)
+    for channel, axes in zip(
+        shown, figure.subplots(len(shown), sharex=True, squeeze=False)[:, 0], strict=True
+    ):
+        _trace(axes, past + 1, np.where(channel.filled[past], np.nan, channel.values[past]))
+        middle, lower, upper = (result[key][channel.name] for key in ("forecast", "lower", "upper"))
+        axes.fill_between(
+            np.arange(horizon) + 1, lower, upper, color=RED, alpha=0.2, lw=int(horizon == 1)
+        )
+        axes.plot(
+            np.arange(horizon) + 1, middle, color=RED, lw=1.2, marker="." if horizon < 30 else ""
+        )
+        _tidy(axes, channel.name, False)
+    last = series.timeline.time(len(series) - 1)
+    axes.set_xlabel(f"steps after {last if isinstance(last, str) else 'the last row'}")
+    return figure
+
+
+def _trace(axes: Axes, at: Any, values: Floats) -> None:
+    """A long signal is drawn as its lowest and highest values, so that no spike is lost."""
+    if len(values) > 2 * _POINTS:
+        edges = np.linspace(0, len(values), _POINTS, endpoint=False).astype(int)
+        ends = np.fmin.reduceat(values, edges), np.fmax.reduceat(values, edges)
+        at, values = np.repeat(at[edges], 2), np.column_stack(ends).ravel()
+    axes.plot(at, values, color=BLUE, lw=0.6)
+
+
+def _tidy(axes: Axes, label: str, dated: bool) -> None:
+    axes.set_ylabel(label if len(label) < 19 else label[:17] + "…", parse_math=False)
+    axes.spines[["top", "right"]].set_visible(False)
+    axes.margins(x=0.005)
+    if dated:
+        axes.xaxis.set_major_formatter(ConciseDateFormatter(AutoDateLocator()))

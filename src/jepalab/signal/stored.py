@@ -1,0 +1,179 @@
+"""`signal fit`: a model of normal, kept as a run."""
+
+import logging
+import os
+from collections.abc import Callable
+from dataclasses import asdict, dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from threadpoolctl import threadpool_limits
+
+from jepalab import linear, runs
+from jepalab.cube.definition import Reservoir
+from jepalab.cube.encoder import Encoder
+from jepalab.cube.meters import filtering, prediction
+from jepalab.errors import InputError, check_seed
+from jepalab.signal import normal, series, sources
+from jepalab.signal.gauges import Gauge
+from jepalab.signal.meters import recording
+from jepalab.signal.normal import Normal
+from jepalab.signal.series import Channel, Columns, Series
+
+KIND = "signal"
+JOINT = 32  # filled samples between two files, so that no window spans both
+_KEPT_SAMPLES = 1_000_000  # the latest, for forecasts and plots
+_NUMBERS = ("centre", "span", "longest_flat", "line", "samples")
+
+log = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True)
+class Model:
+    folder: Path
+    encoder: Encoder
+    normals: dict[str, Normal]
+    channels: list[Channel]  # the normal data
+    step: float | None  # seconds between samples, if known
+
+    def open(
+        self, data: sources.Source, columns: Columns, labels: str | None, dates: str | None
+    ) -> Series:
+        """Read the model's channels from other data, under the model's names."""
+        found = series.load(data, columns, labels, dates, like=list(self.normals))
+        _check_step(found, self.step, str(self.folder))
+        return found
+
+
+def fit(
+    *data: sources.Source,
+    out: str | os.PathLike[str],
+    columns: Columns = (),
+    train: Any = None,
+    force: bool = False,
+    dates: str | None = None,
+    seed: int = 0,
+    watch: Callable[[float, str], None] | None = None,
+) -> dict[str, Any]:
+    """Learn what is normal from all the data given, or from the first `train` rows of each."""
+    folder, encoder = Path(out), normal.reservoir(check_seed(seed))
+    runs.check_destination(folder, force)
+    if not data:
+        raise InputError("give the normal data to fit")
+    first = series.load(data[0], columns, dates=dates)
+    names = [one.name for one in first.channels]
+    files = [first, *(series.load(other, (), None, dates, like=names) for other in data[1:])]
+    for other in files[1:]:
+        _check_step(other, first.timeline.seconds, first.name)
+        if len(other.channels) < len(names):
+            raise InputError(f"{other.name} lacks some of the columns of {first.name}")
+    stops = [None if train is None else one.normal_samples(train, leave=0) for one in files]
+    channels = [
+        _joined([one.channels[index][:stop] for one, stop in zip(files, stops, strict=True)])
+        for index in range(len(names))
+    ]
+
+    tensors = {f"encoder/{key}": x for key, x in encoder.reservoir._asdict().items()}
+    entries = []
+    with threadpool_limits(1, "blas"):
+        for index, channel in enumerate(channels):
+            if watch:
+                watch(index / len(channels), "")
+            learned = normal.fit(channel, encoder.encode, trusted=True)[0]
+            entry, arrays = _packed(learned, channel[-_KEPT_SAMPLES:])
+            entries.append(entry)
+            tensors |= {f"{index}/{key}": x for key, x in arrays.items()}
+    scores = _meters(first.name, channels, seed) | {
+        "columns": names,
+        "samples": len(channels[0].values),
+        "inputs": [f"{one.name}: {one.summary}" for one in files],
+    }
+    record = {"encoder": encoder.settings(), "step": first.timeline.seconds, "channels": entries}
+    runs.save(folder, runs.Stored(KIND, record | {"scores": scores}, tensors), force)
+    return scores | {"run": str(folder)}
+
+
+def load(folder: str | os.PathLike[str]) -> Model:
+    stored = runs.load(folder := Path(folder), KIND)
+    record, tensors = stored.record, stored.tensors
+    with runs.reading(folder):
+        weights = Reservoir(*(tensors[f"encoder/{key}"] for key in Reservoir._fields))
+        encoder = Encoder(**record["encoder"]).with_reservoir(weights)
+        normals, channels = {}, []
+        for index, entry in enumerate(record["channels"]):
+            gauges = []
+            for number, settings in enumerate(entry["gauges"]):
+                at = f"{index}/{number}/"
+                fitted = [tensors[at + key] for key in ("matrix", "offset") if at + key in tensors]
+                arrays: dict[str, Any] = {
+                    key: tensors[at + key] for key in ("units", "bank", "full")
+                }
+                if any(
+                    len(x) and x.shape[1:] != (encoder.code_size,)
+                    for x in (arrays["bank"], arrays["full"])
+                ):
+                    raise InputError(f"{folder / runs.RECORD}: the encoder does not fit the codes")
+                gauges.append(
+                    Gauge(
+                        **settings, **arrays, predictor=linear.Affine(*fitted) if fitted else None
+                    )
+                )
+            numbers = {key: entry[key] for key in _NUMBERS}
+            normals[entry["name"]] = Normal(
+                **numbers, gauges=gauges, calibration=tensors[f"{index}/calibration"]
+            )
+            channels.append(
+                Channel(entry["name"], tensors[f"{index}/values"], tensors[f"{index}/filled"])
+            )
+        return Model(folder, encoder, normals, channels, record["step"])
+
+
+def _packed(learned: Normal, channel: Channel) -> tuple[dict[str, Any], dict[str, Any]]:
+    entry = {"name": channel.name} | {key: getattr(learned, key) for key in _NUMBERS}
+    entry["gauges"] = [{"view": g.view, "window": g.window, "gate": g.gate} for g in learned.gauges]
+    arrays = {
+        "calibration": learned.calibration,
+        "values": channel.values,
+        "filled": channel.filled,
+    }
+    for number, gauge in enumerate(learned.gauges):
+        parts = {"units": gauge.units, "bank": gauge.bank, "full": gauge.full}
+        parts |= asdict(gauge.predictor) if gauge.predictor else {}
+        arrays |= {f"{number}/{key}": x for key, x in parts.items()}
+    return entry, arrays
+
+
+def _joined(parts: list[Channel]) -> Channel:
+    values = [x for one in parts for x in (one.values, np.repeat(one.values[-1], JOINT))]
+    filled = [x for one in parts for x in (one.filled, np.ones(JOINT, bool))]
+    return Channel(parts[0].name, np.concatenate(values[:-1]), np.concatenate(filled[:-1]))
+
+
+def _check_step(found: Series, step: float | None, other: str) -> None:
+    own = found.timeline.seconds
+    if own and step and not 0.9 < own / step < 1.1:
+        raise InputError(
+            f"{found.name} has a sample every {own:.4g} s and {other} every {step:.4g} s;"
+            " resample one of them"
+        )
+
+
+def _meters(name: str, channels: list[Channel], seed: int) -> dict[str, Any]:
+    """The encoder and predictor meters on 32-sample windows, where there is enough data."""
+    encoder, data = normal.reservoir(seed), recording(name, channels)
+    try:
+        noise = filtering.encoder(encoder, [encoder.k], seed=seed, data=data)
+        ahead = prediction.predictor(encoder, seed=seed, data=data)
+    except InputError as error:
+        log.warning("no meters: %s", error)
+        return {"encoder": None, "predictor": None}
+    headline = {
+        key: ahead[key]
+        for key in ("test_mse", "identity", "next_power", "test_over_identity", "verdict")
+    }
+    return (
+        {"rel": noise["rows"][0]["rel"], "field_ratio": noise["field_ratio"]}
+        | headline
+        | {"encoder": noise, "predictor": ahead}
+    )

@@ -1,0 +1,169 @@
+"""From timestamps as loggers write them to evenly spaced samples."""
+
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from jepalab.meters import Floats
+
+_HOUR = 3_600_000_000  # in microseconds
+_DAY = 24 * _HOUR
+_SETTLE = 25  # rows over which a clock must stay ahead for there to be a gap
+
+
+@dataclass(frozen=True)
+class Timeline:
+    """Which row of the source each sample is, and when it was taken."""
+
+    size: int
+    source_rows: int
+    rows: NDArray[np.int32] | None = None  # -1 in a gap; None if sample i is row i
+    times: NDArray[Any] | None = None  # datetime64[us], or numbers in the source's unit
+    step: float | None = None  # between samples, in that unit; seconds, for a recording
+    in_utc: bool = False
+    notes: list[str] = field(default_factory=list)
+
+    @property
+    def is_dated(self) -> bool:
+        return self.times is not None and self.times.dtype.kind == "M"
+
+    @property
+    def seconds(self) -> float | None:
+        """Between samples, if the unit of time is known."""
+        if self.step and self.is_dated:
+            return self.step / 1e6
+        return self.step if self.times is None else None
+
+    def by_row(self, values: Floats) -> Floats:
+        """A value for each sample -> a value for each row, NaN for rows that were dropped."""
+        if self.rows is None:
+            return values
+        found = np.full(self.source_rows, np.nan, values.dtype)
+        found[self.rows[self.rows >= 0]] = values[self.rows >= 0]
+        return found
+
+    def spread(self, column: Floats) -> Floats:
+        """A value for each row -> a value for each sample, NaN in the gaps."""
+        return column if self.rows is None else np.where(self.rows < 0, np.nan, column[self.rows])
+
+    def row(self, sample: int) -> int:
+        """In a gap, the row before it."""
+        if self.rows is None:
+            return sample
+        return int(self.rows[sample - np.argmax(self.rows[sample::-1] >= 0)])
+
+    def time(self, sample: int) -> str | float | None:
+        """Past the end too, going on in steps, or in months if the rows are whole months apart."""
+        if self.step is None:
+            return None
+        if self.times is None:
+            return sample * self.step
+        moment, ahead = self.times[min(sample, self.size - 1)], max(sample - self.size + 1, 0)
+        if not self.is_dated:
+            return float(moment + ahead * self.step)
+        months, last = round(self.step / (30.44 * _DAY)), self.times[-4:]
+        for shift in (np.timedelta64(0, "D"), np.timedelta64(1, "D")):  # or months' last days
+            month = (last + shift).astype("datetime64[M]")
+            if months and ahead and len(set(last + shift - month)) == 1:
+                moment, ahead = (month[-1] + ahead * months) + (moment - month[-1]), 0
+        moment = moment + np.timedelta64(round(ahead * self.step), "us")
+        text = str(moment).replace("T", " ").rstrip("0").rstrip(".")
+        return text + "+00:00" * self.in_utc
+
+
+def regular(times: NDArray[Any], channels: list[Floats], in_utc: bool) -> Timeline:
+    """Order the rows, drop copies, and make room for the samples that gaps have lost."""
+    dated = times.dtype.kind == "M"
+    notes: list[str] = []
+    known = ~np.isnan(times)
+    origin = times[np.argmax(known)]
+    # As offsets from the first, so that floats hold every microsecond.
+    at = (times - origin).astype(float)
+    if not known.all():
+        at[~known] = np.interp(np.flatnonzero(~known), np.flatnonzero(known), at[known])
+    rows = np.arange(len(at), dtype=np.int32)
+    if (np.diff(at) <= 0).any():
+        rows = _in_order(at, channels, notes)
+        at = at[rows]
+    steps = np.diff(at)
+    if not (steps > 0).any():
+        return Timeline(len(times), len(times), notes=["the timestamps never advance"])
+    step = _usual_step(steps)
+    lost = _lost_samples(at, steps, step)
+    if dated and not in_utc:
+        for index in np.flatnonzero(lost * step == _HOUR):
+            if _is_spring_night(origin + np.timedelta64(round(at[index]), "us")):
+                lost[index] = 0
+                notes.append(f"the clock goes forward an hour after row {rows[index]:,}")
+    if np.count_nonzero(lost) > len(at) / 8:
+        lost[:] = 0
+        notes.append("the steps are uneven, so rows are taken as evenly spaced")
+    while lost.sum() > len(at):  # a long pause needs no more room than the data has
+        np.minimum(lost, lost.max() // 2, out=lost)
+    if lost.any():
+        place = np.arange(len(at)) + np.append(0, lost.cumsum())
+        at, kept = np.interp(np.arange(place[-1] + 1), place, at), rows
+        rows = np.full(len(at), -1, np.int32)
+        rows[place] = kept
+    same = len(rows) == len(times) and bool((rows == np.arange(len(rows))).all())
+    moments = origin + (at.round().astype("timedelta64[us]") if dated else at)
+    return Timeline(len(rows), len(times), None if same else rows, moments, step, in_utc, notes)
+
+
+def _in_order(at: Floats, channels: list[Floats], notes: list[str]) -> NDArray[np.int32]:
+    rows, steps = np.arange(len(at), dtype=np.int32), np.diff(at)
+    if (steps == 0).mean() > 0.3:  # a clock coarser than the sampling: repeats are no copies
+        return rows if at[-1] >= at[0] else rows[::-1]
+    if (steps < 0).mean() > 0.5:
+        rows = rows[::-1]
+    order = rows[np.argsort(at[rows], kind="stable")]
+    twins = np.flatnonzero(np.diff(at[order]) == 0)
+    for channel in channels:
+        a, b = channel[order[twins]], channel[order[twins + 1]]
+        twins = twins[(a == b) | (np.isnan(a) & np.isnan(b))]
+    if len(twins):
+        notes.append(f"dropped {len(twins):,} repeated rows")
+        rows, order = rows[~np.isin(rows, order[twins + 1])], np.delete(order, twins + 1)
+    steps, sorted_steps = np.diff(at[rows]), np.diff(at[order])
+    if (steps < 0).any():
+        # Sorting rows that a clock has stamped twice over would shuffle two stretches together.
+        short = np.median(sorted_steps) / 2
+        if (sorted_steps < short).sum() > (np.abs(steps) < short).sum() and (
+            steps < 0
+        ).mean() < 0.2:
+            notes.append(f"the clock goes back after row {rows[np.argmax(steps < 0)]:,}")
+            return rows
+    if (np.diff(order) < 0).any():
+        notes.append("sorted by time")
+    return order
+
+
+def _usual_step(steps: Floats) -> float:
+    if (steps == 0).mean() > 0.3:
+        return float(steps[(steps >= 0) & (steps <= 2 * np.median(steps[steps > 0]))].mean())
+    middle = float(np.median(steps[steps > 0]))
+    if (steps == middle).mean() > 0.5:
+        return middle
+    return float(steps[np.abs(steps - middle) < middle].mean())  # jitter cancels in a mean
+
+
+def _lost_samples(at: Floats, steps: Floats, step: float) -> NDArray[np.int64]:
+    """How many are missing after each row."""
+    lost = np.zeros(len(steps), np.int64)
+    long = steps > 1.5 * max(step, float(np.median(steps[steps > 0])))
+    if long.any():
+        from scipy.ndimage import median_filter
+
+        # A long step that short ones make up for is jitter.
+        lead = median_filter(at / step - np.arange(len(at)), _SETTLE, mode="nearest")
+        lost[long] = np.minimum(np.diff(lead)[long], steps[long] / step - 1).round().clip(0, 2**40)
+    return lost
+
+
+def _is_spring_night(moment: np.datetime64) -> bool:
+    """When countries put their clocks forward."""
+    when: Any = moment.item()
+    late, months = when.weekday() == 5 and when.hour == 23, (3, 4, 9, 10)
+    return bool(when.month in months and (late or (when.weekday() == 6 and when.hour < 3)))
