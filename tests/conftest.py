@@ -17,6 +17,7 @@ settings.load_profile("seeded")
 
 TINY = {
     "fast": {"batch": 32, "width": 16, "hidden": 16, "token_size": 8, "predictor_depth": 1},
+    "real": {"batch": 32, "width": 32, "size": 16, "word_size": 8, "depth": 1},
     "classic": {"batch": 16, "width": 16, "hidden": 32, "heads": 2, "depth": 1},
 }
 
@@ -98,4 +99,4 @@ def project(tmp_path_factory):
 
 @pytest.fixture(scope="session")
 def trained_on_project(tmp_path_factory, project):
-    return train_tiny(tmp_path_factory.mktemp("runs") / "real", paths=project, steps=1500)
+    return train_tiny(tmp_path_factory.mktemp("runs") / "real", "real", project, steps=500)

@@ -1,4 +1,8 @@
+import subprocess
+
+import numpy as np
 import pytest
+from conftest import needs_clojure
 from hypothesis import given
 from hypothesis import strategies as st
 
@@ -56,3 +60,37 @@ def test_nesting_has_no_limit():
 def test_tokens_are_written_as_people_type_them():
     text = "(let [x '(1)] @x)"
     assert write(read(text).tokens) == text
+
+
+ATOMS = r"""a naïve λ->x a.b/c x' a#b :k ::k :a/b 1/2 -1e3M 0xFF 2r101 7N ##Inf nil
+\( \; \\ \" \a \é \newline \u00e9 \o77 "a;(\"" "\\" #"\d\"[(]" #inst"2020" / +""".split()
+WRAPPERS = (
+    "(_ _)|[_,_]|{:a _}|#{_}|'_|@_|~_|~@_|#'v|^:m[_]|^{:k _}s|#:n{:a _}|#?(:clj _)|[#?@(:clj[_])]"
+)
+GAPS = " |\n|\r\n|,| ;c)\"\n| #_x | #_ #_(y) z | #_#?(:clj 1) | #_^:m[w] | #_'v ".split("|")
+
+
+def random_form(rng, depth=3):
+    if not depth or rng.random() < 0.3:
+        return rng.choice(ATOMS)
+    first, *rest = rng.choice(WRAPPERS.split("|")).split("_")
+    return first + "".join(rng.choice(GAPS) + random_form(rng, depth - 1) + " " + x for x in rest)
+
+
+@needs_clojure
+def test_clojure_reads_the_same_from_the_text_and_from_its_tokens(tmp_path):
+    """Each top-level form's tokens, alone on a line, must read as that form and no more."""
+    rng = np.random.default_rng(0)
+    text = "#!/usr/bin/env bb\n" + "".join(
+        f"{random_form(rng)}{rng.choice(GAPS)}" for _ in range(1500)
+    )
+    forms = read(text).form_tokens()
+    (tmp_path / "text").write_bytes(text.encode())
+    (tmp_path / "tokens").write_text("\n".join(f"[{' '.join(form)}]" for form in forms), "utf-8")
+    program = """(let [all #(read-string {:read-cond :allow} (str "[" (slurp %) "\\n]"))]
+                   (binding [*print-meta* true]
+                     (println (count (all "text"))
+                              (= (map (comp pr-str vector) (all "text"))
+                                 (map pr-str (all "tokens"))))))"""
+    answer = subprocess.check_output(["clojure", "-e", program], cwd=tmp_path, text=True)
+    assert answer.split() == [str(len(forms)), "true"] == ["1500", "true"]

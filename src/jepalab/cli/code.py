@@ -28,6 +28,7 @@ app = typer.Typer(
 )
 
 RunFolder = Annotated[Path, Argument(metavar="RUN", help="A run's folder.")]
+Paths = Annotated[list[Path], Argument(metavar="PATH", help="Clojure files or folders.")]
 Backend = Annotated[str, Option(metavar="jax|mlx", help="The array library.")]
 Trust = Annotated[bool, Option("--trust", help="Run the recipe code of a run from elsewhere.")]
 
@@ -35,12 +36,15 @@ _COLUMNS = {
     "n": "holes",
     "acc_pct": "model",
     "interval": "95 % interval",
+    "jepa_acc_pct": "JEPA alone",
+    "counts_acc_pct": "counts alone",
     "untrained_acc_pct": "untrained",
     "frequent_acc_pct": "most frequent",
     "ceiling_pct": "ceiling",
     "regret_pct": "regret",
     "length_unknown_acc_pct": "model, length unknown",
 }
+_RIVALS = ("jepa", "counts", "untrained", "frequent")
 _HEADLINES = {
     "class": "one token",
     "nonbracket": "one token, not a bracket",
@@ -168,13 +172,65 @@ def fill(
         return print_json({"results": results} if batch else results[0])
     for name, result in zip(texts, results, strict=True):
         title = f"Answers for {printable(name)}"
-        print_table(title, result["candidates"], {"score": "cosine", "text": "answer"})
+        print_table(title, result["candidates"], {"score": "score", "text": "answer"})
+
+
+@app.command(epilog="Example: jepalab code check runs/mine src")
+def check(
+    run: RunFolder,
+    paths: Paths,
+    threshold: Annotated[
+        float | None, Option(help="The least score to report; lower finds more. Default: 4.")
+    ] = None,
+    strict: Annotated[bool, Option("--strict", help="Exit with 1 if anything is found.")] = False,
+    backend: Backend = "jax",
+    trust: Trust = False,
+    as_json: Json = False,
+) -> None:
+    """List tokens that look like slips, as file:line:col: message."""
+    given = {} if threshold is None else {"threshold": threshold}
+    with quiet():
+        findings = code.check(run, paths, backend=backend, trust=trust, **given)
+    if as_json:
+        print_json({"findings": findings})
+    else:
+        for one in findings:
+            print(printable("{path}:{line}:{column}: {message} (score {score:.1f})".format(**one)))
+    raise typer.Exit(int(strict and bool(findings)))
+
+
+@app.command(epilog="Example: jepalab code similar runs/mine src --to src/core.clj:12")
+def similar(
+    run: RunFolder,
+    paths: Paths,
+    to: Annotated[
+        str | None, Option(metavar="FILE:LINE", help="Rank forms by likeness to this one.")
+    ] = None,
+    top: Annotated[
+        int | None, Option(help="How many pairs. Default: all, or 10 with --to.")
+    ] = None,
+    min_score: Annotated[float, Option(help="Without --to: the least score of a pair.")] = 0.7,
+    min_tokens: Annotated[int, Option(help="Without --to: leave out shorter forms.")] = 12,
+    backend: Backend = "jax",
+    trust: Trust = False,
+    as_json: Json = False,
+) -> None:
+    """List top-level forms that are alike, whatever their locals are called."""
+    limits: dict[str, Any] = {"top": top, "min_score": min_score, "min_tokens": min_tokens}
+    with quiet():
+        pairs = code.similar(run, paths, to=to, backend=backend, trust=trust, **limits)
+    if as_json:
+        return print_json({"pairs": pairs})
+    for pair in pairs:
+        print(printable("{a}: like {b} (score {score:.2f})".format(**pair)))
+    if not pairs:
+        print("No two forms are alike.")
 
 
 @app.command(epilog="Example: jepalab code embed runs/mine src --out forms.npy")
 def embed(
     run: RunFolder,
-    paths: Annotated[list[Path], Argument(metavar="PATH", help="Clojure files or folders.")],
+    paths: Paths,
     out: Annotated[Path, Option(metavar="F.npy", help="Where the embeddings go.")],
     backend: Backend = "jax",
     trust: Trust = False,
@@ -217,15 +273,15 @@ def _print_scores(scores: dict[str, Any], as_json: bool) -> None:
     if "by_family" in scores:
         title = "Accuracy in % on one-token holes, by family"
         print_table(title, scores["by_family"], {"family": "family"} | _COLUMNS)
-        title = "Accuracy in % by span length, choosing among spans of that length"
+        told = "length_unknown_acc_pct" in scores["by_span_length"][0]
+        title = "Accuracy in % by span length" + ", choosing among spans of that length" * told
         print_table(title, scores["by_span_length"], {"length": "length"} | _COLUMNS)
     rows = [
         {
             "score": label,
             "acc_pct": scores[f"val_{name}_acc_pct"],
             "interval": scores["intervals"][f"val_{name}_acc_pct"],
-            "untrained_acc_pct": scores[f"untrained_{name}_acc_pct"],
-            "frequent_acc_pct": scores[f"frequent_{name}_acc_pct"],
+            **{f"{who}_acc_pct": scores.get(f"{who}_{name}_acc_pct") for who in _RIVALS},
             "ceiling_pct": scores["ceiling_pct"] if name == "class" else None,
         }
         for name, label in _HEADLINES.items()

@@ -5,6 +5,8 @@ from typing import TYPE_CHECKING
 from jepalab.lazy import exports
 
 if TYPE_CHECKING:
+    from jepalab.code.alike import similar
+    from jepalab.code.checking import check
     from jepalab.code.evaluation import evaluate
     from jepalab.code.queries import embed, fill, fill_batch
     from jepalab.code.reader import tokens
@@ -12,10 +14,23 @@ if TYPE_CHECKING:
     from jepalab.code.synthetic import sample
     from jepalab.code.training import train
 
-__all__ = ["embed", "evaluate", "fill", "fill_batch", "load", "sample", "tokens", "train"]
+__all__ = [
+    "check",
+    "embed",
+    "evaluate",
+    "fill",
+    "fill_batch",
+    "load",
+    "sample",
+    "similar",
+    "tokens",
+    "train",
+]
 __getattr__ = exports(
     __name__,
     {
+        "alike": ["similar"],
+        "checking": ["check"],
         "queries": ["embed", "fill", "fill_batch"],
         "reader": ["tokens"],
         "evaluation": ["evaluate"],

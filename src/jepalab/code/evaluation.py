@@ -4,8 +4,9 @@ import logging
 import os
 import time
 
-from jepalab.code import corpus
-from jepalab.code.data import Exam
+from jepalab.code import corpus, files, synthetic
+from jepalab.code.data import Exam, Pairs
+from jepalab.code.model import Model
 from jepalab.code.scoring import Scores, score
 from jepalab.code.stored import Run, load
 from jepalab.errors import InputError
@@ -14,10 +15,27 @@ from jepalab.machine import peak_memory_mb
 log = logging.getLogger(__name__)
 
 
-def report(run: Run, exam: Exam, started: float, tables: bool = False) -> Scores:
-    """A run's scores, with what its training cost."""
+def _score(run: Run, others: list[files.Document] | None, tables: bool) -> Scores:
+    model, held = run.model, run.files.validation if run.files else None
+    if not isinstance(model, Model):
+        from jepalab.code.project import scoring
+
+        assert isinstance(held, list)
+        return scoring.score(
+            model, [one.source.tokens for one in others] if others else held, tables
+        )
+    if others:
+        return score(model, corpus.exam(others, model.vocabulary), tables)
+    exam = Exam(held, corpus.FAMILIES) if isinstance(held, Pairs) else synthetic.exam(model.task)
+    return score(model, exam, tables)
+
+
+def report(
+    run: Run, started: float, tables: bool = False, others: list[files.Document] | None = None
+) -> Scores:
+    """A run's scores on its held-out data or on `others`, with what its training cost."""
     model, training = run.model, run.training
-    return score(model, exam, tables) | {
+    return _score(run, others, tables) | {
         "training_seconds": training.seconds,
         "total_seconds": time.perf_counter() - started,
         "num_steps": training.steps,
@@ -36,7 +54,7 @@ def report(run: Run, exam: Exam, started: float, tables: bool = False) -> Scores
 
 def evaluate(
     run: str | os.PathLike[str] | Run,
-    paths: corpus.Paths = (),
+    paths: files.Paths = (),
     *,
     backend: str = "jax",
     trust: bool = False,
@@ -45,17 +63,16 @@ def evaluate(
     """Score a run again, on its own held-out data or on the unseen files under `paths`."""
     started = time.perf_counter() if started is None else started
     run = load(run, backend, trust)
-    if not (sources := corpus.as_paths(paths)):
-        return report(run, run.exam(), started, tables=True)
+    if not (sources := files.as_paths(paths)):
+        return report(run, started, tables=True)
     if not run.files:
         raise InputError(f"{run.folder} knows only synthetic code; train on a PATH to score one")
     # By path too: a training file that has been edited since is still no fair test.
     closed = [entry for entry in run.files.entries if entry["split"] != "validation"]
     seen = {entry[key] for entry in closed for key in ("path", "digest")}
-    found = corpus.read_documents(sources)
+    found = files.read_documents(sources)
     unseen = {d.digest: d for d in found if not {d.digest, d.entry()["path"]} & seen}
     if not unseen:
         raise InputError(f"{sources[0]}: every file was trained on or is sealed in {run.folder}")
     log.info("files: %d to score on, %d left out", len(unseen), len(found) - len(unseen))
-    exam = corpus.exam([unseen[key] for key in sorted(unseen)], run.model.vocabulary)
-    return report(run, exam, started, tables=True)
+    return report(run, started, tables=True, others=[unseen[key] for key in sorted(unseen)])

@@ -8,18 +8,24 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import lru_cache
+from typing import Protocol
 
 import numpy as np
 from threadpoolctl import threadpool_limits
 
-from jepalab.code.batches import Batcher
 from jepalab.code.stored import Run, Training
 from jepalab.errors import InputError
 from jepalab.meters import effective_rank
 from jepalab.nn.backend import Array, Tree
 
 _CALL_SECONDS = 0.5  # the clock, the bar and Ctrl-C are looked at this often at least
-_METER_ROWS = 256
+
+
+class Batcher(Protocol):
+    steps: int  # in a block
+
+    def block(self, number: int) -> Tree:
+        """Batches, with a first axis of `steps`."""
 
 
 @dataclass(frozen=True)
@@ -72,12 +78,11 @@ def _loop(run: Run, batcher: Batcher, watch: Callable[[Progress], None] | None) 
         inputs = block(training.steps // batcher.steps), np.full(batcher.steps, 0.5, np.float32)
         model.state, _ = steps(model.state, inputs, 0, 0)
         backend.wait(model.state)
-    contexts = inputs[0].context.reshape(-1, model.width + 1)[:_METER_ROWS, 1:]
     rank = loss = pace = 0.0
 
     def measure() -> None:
         nonlocal rank
-        embeddings = model.predict(contexts)[0]
+        embeddings = model.batch_embeddings(inputs[0])
         if not np.isfinite(embeddings).all():
             raise FloatingPointError("the embeddings are not finite")
         rank = effective_rank(embeddings)

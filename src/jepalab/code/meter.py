@@ -7,10 +7,8 @@ import numpy as np
 
 from jepalab import meters
 from jepalab.code.grammar import grammar
-from jepalab.code.model import Model
-from jepalab.code.queries import embed_forms
-from jepalab.code.stored import Run, load
-from jepalab.code.vocabulary import ID, PAD, TOKENS, Ids, lengths
+from jepalab.code.stored import AnyModel, Run, load
+from jepalab.code.vocabulary import ID, TOKENS, Ids, Vocabulary
 from jepalab.errors import check_seed
 from jepalab.meters import Floats
 
@@ -61,5 +59,5 @@ def triples(rng: np.random.Generator) -> tuple[Ids, Ids, Ids]:
     return rows, np.take_along_axis(renaming, rows, axis=1), others
 
 
-def _embed(model: Model, rows: Ids) -> Floats:
-    return embed_forms(model, rows[rows != PAD], np.cumsum([0, *lengths(rows)]))
+def _embed(model: AnyModel, rows: Ids) -> Floats:
+    return model.embed_forms(list(map(Vocabulary().decode, rows)))

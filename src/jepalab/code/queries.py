@@ -4,13 +4,14 @@ import json
 import logging
 import os
 from collections.abc import Mapping, Sequence
+from itertools import starmap
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from jepalab.code import corpus, reader
-from jepalab.code.masking import MAX_SPAN, windows
+from jepalab.code import files, reader
+from jepalab.code.masking import MAX_SPAN
 from jepalab.code.model import Model
 from jepalab.code.stored import Run, load
 from jepalab.code.vocabulary import CONTROL, ID, MASK, PAD, UNKNOWN, Ids, fit_width, lengths
@@ -18,7 +19,8 @@ from jepalab.errors import InputError, check_range
 from jepalab.folders import check_output, replacing
 from jepalab.meters import Floats
 
-_CHUNK = 8192  # contexts in memory at once
+if TYPE_CHECKING:
+    from jepalab.code.project.ranker import Ranker
 
 log = logging.getLogger(__name__)
 
@@ -34,8 +36,9 @@ def fill(
 ) -> dict[str, Any]:
     """Rank answers for the one MASK in `text`.
 
-    The result has `candidates` (`text` and `score`, a cosine; best first) and `unknown`, the tokens
-    near the hole that the model has never learned.
+    The result has `candidates` (`text` and `score`; best first) and `unknown`, the tokens near the
+    hole that a model with a fixed vocabulary cannot read. Such a model's scores are cosines; those
+    of the default recipe for real code are chances.
     """
     texts = {"the text": text}
     return fill_batch(run, texts, top=top, max_span=max_span, backend=backend, trust=trust)[0]
@@ -58,6 +61,8 @@ def fill_batch(
         texts = {f"text {number}": text for number, text in enumerate(texts, 1)}
     if not texts:
         return []
+    if not isinstance(model, Model):
+        return _ranked(model, texts, top, max_span)
     contexts, unknown = zip(*(_context(model, *item) for item in texts.items()), strict=True)
     if strangers := list(dict.fromkeys(token for tokens in unknown for token in tokens)):
         shown = " ".join(f"{token:.30}" for token in strangers[:8]) + " ..." * (len(strangers) > 8)
@@ -100,7 +105,7 @@ def read_batch(path: Path) -> dict[str, str]:
 
 def embed(
     run: str | os.PathLike[str] | Run,
-    paths: corpus.Paths,
+    paths: files.Paths,
     *,
     out: str | os.PathLike[str] | None = None,
     backend: str = "jax",
@@ -109,75 +114,67 @@ def embed(
     """One embedding [forms, size] for each top-level form, and each form's path and line."""
     target = None if out is None else check_output(out, [".npy"])
     model = load(run, backend, trust).model
-    forms, texts, starts, total = [], [], [], 0
-    for document in corpus.read_documents(corpus.as_paths(paths)):
+    forms, texts = [], []
+    for document in files.read_documents(files.as_paths(paths)):
         source, path = document.source, str(document.path)
+        if isinstance(model, Model):
+            _encode(model, path, source, range(len(source.tokens)))  # names a stranger's place
         forms += [{"path": path, "line": line} for line, _ in source.places(source.forms)]
-        texts.append(_encode(model, path, source, range(len(source.tokens))))
-        starts += [total + start for start in source.forms]
-        total += len(source.tokens)
-    embeddings = embed_forms(model, np.concatenate(texts), np.array([*starts, total]))
+        texts += source.form_tokens()
+    embeddings = model.embed_forms(texts)
     if target:
         with replacing(target) as file:
             np.save(file, embeddings)
     return embeddings, forms
 
 
-def embed_forms(model: Model, ids: Ids, edges: Any) -> Floats:
-    """Average the context encoder over each form, showing it what it knows from training.
-
-    That is a hole at each token in turn, or plain windows for a model that needs no hole.
-    """
-    plain = model.task == "value" or getattr(model.recipe.module, "POOLED", False)
-    form = np.repeat(np.arange(len(edges) - 1), np.diff(edges))
-    at = np.arange(len(ids))
-    if plain:
-        at = at[(at - edges[form]) % model.width == 0]
-    sums: Any = None
-    for start in np.split(at, range(_CHUNK, len(at), _CHUNK)):
-        owner = form[start]
-        low, high = edges[owner], edges[owner + 1]
-        if plain:
-            place = start[:, None] + np.arange(model.width)
-            contexts = ids.take(place, mode="clip") * (place < high[:, None])
-        else:
-            contexts = _around(model, ids, start, low, high)
-        vectors = model.predict(contexts)[0]
-        if sums is None:
-            sums = np.zeros((len(edges) - 1, vectors.shape[1]))
-        owners, first = np.unique(owner, return_index=True)
-        sums[owners] += np.add.reduceat(vectors, first, dtype=float)
-    return np.asarray(sums / np.bincount(form[at])[:, None], np.float32)
+def _hole(name: str, source: reader.Source) -> int:
+    if source.tokens.count("MASK") == 1:
+        return source.tokens.index("MASK")
+    holes = [index for index, token in enumerate(source.tokens) if token == "MASK"]
+    if not holes:
+        aside = " of its own, outside strings and comments" if "MASK" in source.text else ""
+        raise InputError(f"{name} has no MASK{aside}; put one where the hole is, as in (inc MASK)")
+    places = ", ".join(f"{line}:{column}" for line, column in source.places(holes[:5]))
+    raise InputError(f"{name} has {len(holes)} MASKs (at {places}); it needs exactly one")
 
 
-def _around(model: Model, ids: Ids, hole: Any, low: Any, high: Any) -> Ids:
-    """Contexts for one-token holes, cut as in training: whole, if synthetic and short enough."""
-    whole = (high - low <= model.width) & (not model.vocabulary.is_open)
-    reach = np.where(whole, model.width, model.width // 2)
-    return windows(ids, hole, np.ones_like(hole), low, high, model.width, reach)[0]
+def _ranked(
+    model: "Ranker", texts: Mapping[str, str], top: int, max_span: int
+) -> list[dict[str, Any]]:
+    from jepalab.code.project import filling
+    from jepalab.code.project.lexicon import HOLE
+
+    words = model.lexicon.copy()
+
+    def question(name: str, text: str) -> tuple[Ids, int]:
+        source = reader.read(text)
+        hole, ids = _hole(name, source), words.encode(source.tokens)
+        ids[hole] = HOLE
+        return ids, hole
+
+    def candidate(span: Sequence[int], chance: float) -> dict[str, Any]:
+        return {"text": reader.write([words.tokens[token] for token in span]), "score": chance}
+
+    answers = filling.fill(model, words, starmap(question, texts.items()), max_span, top)
+    return [{"candidates": list(starmap(candidate, found)), "unknown": []} for found in answers]
 
 
 def _context(model: Model, name: str, text: str) -> tuple[Ids, list[str]]:
     """The model's view of a text, and the tokens in view that it does not know."""
     source = reader.read(text)
-    holes = [index for index, token in enumerate(source.tokens) if token == "MASK"]
     size = len(source.tokens)
     if model.task == "value":
-        if holes or not 0 < size <= model.width:
+        if "MASK" in source.tokens or not 0 < size <= model.width:
             raise InputError(
                 f"{name}: this run predicts values, so give one expression of up to"
                 f" {model.width} tokens with no MASK"
             )
         return fit_width(_encode(model, name, source, range(size))[None], model.width)[0], []
-    if not holes:
-        aside = " of its own, outside strings and comments" if "MASK" in text else ""
-        raise InputError(f"{name} has no MASK{aside}; put one where the hole is, as in (inc MASK)")
-    if len(holes) > 1:
-        places = ", ".join(f"{line}:{column}" for line, column in source.places(holes[:5]))
-        raise InputError(f"{name} has {len(holes)} MASKs (at {places}); it needs exactly one")
+    hole = _hole(name, source)
     # Cutting a window from the tokens' numbers tells which tokens are in view.
     numbers = np.arange(size, dtype=np.int32) + MASK + 1
-    view = _around(model, numbers, np.array(holes), np.array([0]), np.array([size]))[0]
+    view = model.around(numbers, np.array([hole]), np.array([0]), np.array([size]))[0]
     known = view > MASK
     indices = (view[known] - MASK - 1).tolist()
     view[known] = _encode(model, name, source, indices)

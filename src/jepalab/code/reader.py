@@ -3,7 +3,8 @@
 import os
 import re
 from collections.abc import Iterator
-from dataclasses import dataclass
+from functools import cached_property
+from itertools import pairwise
 from pathlib import Path
 from typing import Any
 
@@ -27,14 +28,31 @@ _TOKEN = re.compile(
 )
 
 
-@dataclass(frozen=True)
 class Source:
     """The tokens of a text, without comments and without forms discarded by `#_`."""
 
-    text: str
-    tokens: list[str]
-    offsets: list[int]
-    forms: list[int]  # the token at which each top-level form starts
+    def __init__(self, text: str) -> None:
+        self.text = text
+        self.tokens: list[str] = _TOKEN.findall(text)
+        while self.tokens and not self.tokens[-1]:
+            self.tokens.pop()
+        self._kept: list[int] | None = None
+        if "#_" in text and "#_" in self.tokens:
+            self._kept, self.forms = _parse(self.tokens)
+            self.tokens = [self.tokens[index] for index in self._kept]
+
+    @cached_property
+    def forms(self) -> list[int]:
+        """The token at which each top-level form starts."""
+        return _parse(self.tokens)[1]
+
+    @cached_property
+    def offsets(self) -> list[int]:
+        offsets = [match.start(1) for match in _TOKEN.finditer(self.text)]
+        return offsets if self._kept is None else [offsets[index] for index in self._kept]
+
+    def form_tokens(self) -> list[list[str]]:
+        return [self.tokens[a:b] for a, b in pairwise([*self.forms, len(self.tokens)])]
 
     def places(self, indices: list[int] | range) -> Iterator[tuple[int, int]]:
         """Line and column, both from 1, of the tokens at ascending indices."""
@@ -48,25 +66,28 @@ class Source:
 
 
 def read(text: str) -> Source:
-    source = Source(text, [], [], [])
+    return Source(text)
+
+
+def _parse(tokens: list[str]) -> tuple[list[int], list[int]]:
+    """The tokens that no `#_` discards, and where among those each top-level form starts."""
+    kept: list[int] = []
+    forms: list[int] = []
     # What is under way, innermost last: a bracket, or a prefix once for each form it still needs.
     pending: list[str] = []
     discards = 0
     in_form = False
-    for match in _TOKEN.finditer(text):
-        if (token := match[1]) is None:
-            break
+    for index, token in enumerate(tokens):
         if token in CLOSERS:
             while pending and pending[-1] not in OPENERS:  # prefixes left with no form
                 discards -= pending.pop() == "#_"
         if token == "#_":
             discards += 1
         elif not discards:
-            if not in_form and (token not in CLOSERS or not source.forms):
-                source.forms.append(len(source.tokens))
+            if not in_form and (token not in CLOSERS or not forms):
+                forms.append(len(kept))
             in_form = True
-            source.tokens.append(token)
-            source.offsets.append(match.start(1))
+            kept.append(index)
         if token in OPENERS or token in ("'", "`", "~", "~@", "@"):
             pending.append(token)
         elif token in ("^", "#^"):
@@ -83,7 +104,7 @@ def read(text: str) -> Source:
                 if prefix in ("#_", "metadata"):
                     break
             in_form = in_form and bool(pending)
-    return source
+    return kept, forms
 
 
 def read_text(path: Path, limit: int = MAX_FILE_BYTES) -> str:

@@ -16,7 +16,7 @@ from jepalab.errors import InputError, check_range
 from jepalab.folders import cache_folder
 from jepalab.runs import sha256
 
-SHIPPED = ("fast", "classic")
+SHIPPED = ("fast", "classic", "real")
 MAX_BATCH = 8192
 # Runs keep their recipe's source. When a shipped recipe changes, its old hash goes here, so that
 # runs made with it still open without --trust.
@@ -45,6 +45,7 @@ class Recipe:
         checked = {key: self._checked(key, value, defaults) for key, value in changes.items()}
         with self.blamed():
             self.settings: Any = self.module.Settings(**defaults | checked)
+        self.ranks = hasattr(self.module, "rank")  # it takes holes with candidates, not windows
         check_range("the setting `batch`", self.settings.batch, 1, MAX_BATCH)
         self.shards: int | None = getattr(self.settings, "shards", None)
         if self.shards is not None and (self.shards < 1 or self.settings.batch % self.shards):
@@ -55,6 +56,7 @@ class Recipe:
         cls, name: str | os.PathLike[str], preset: str, changes: Mapping[str, Any]
     ) -> "Recipe":
         name = os.fspath(name)
+        name = "real" if (name, preset) == ("fast", "real") else name
         if name in SHIPPED:
             return cls(name, _shipped_source(name), preset, changes)
         if not name.endswith(".py"):

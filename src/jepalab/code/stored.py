@@ -3,19 +3,23 @@
 import os
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any, TypeAlias
 
 import numpy as np
 
 from jepalab import runs
-from jepalab.code import corpus, recipe, synthetic
-from jepalab.code.data import Exam, Pairs
+from jepalab.code import recipe
+from jepalab.code.data import Pairs
 from jepalab.code.model import Model
-from jepalab.code.vocabulary import Vocabulary
+from jepalab.code.vocabulary import pack_tokens, unpack_tokens
 from jepalab.errors import InputError
 from jepalab.nn.backend import get_backend
 from jepalab.nn.tree import flatten, map_with_path
 
+if TYPE_CHECKING:
+    from jepalab.code.project.ranker import Ranker
+
+AnyModel: TypeAlias = "Model | Ranker"
 KIND = "code"
 
 
@@ -33,48 +37,43 @@ class Training:
 
 @dataclass(frozen=True)
 class Files:
-    """For a run on real code: what was read, and the pairs held out."""
+    """For a run on real code: what was read, and the pairs or (for a ranker) files held out."""
 
     paths: list[str]
     entries: list[dict[str, str]]
-    validation: Pairs
+    validation: Pairs | list[list[str]]
 
 
 @dataclass
 class Run:
     folder: Path
-    model: Model
+    model: AnyModel
     training: Training
     files: Files | None
     may_replace: bool = True  # what is in the folder; a new run must not, without --force
-
-    def exam(self) -> Exam:
-        if self.files:
-            return Exam(self.files.validation, corpus.FAMILIES)
-        return synthetic.exam(self.model.task)
 
     def save(self) -> None:
         model = self.model
         tensors = {name: np.asarray(x) for name, x in flatten({"state": model.state}).items()}
         if not all(np.isfinite(x).all() for x in tensors.values()):
             raise FloatingPointError("the weights are not finite")
-        tensors["bank"] = model.bank
+        entries, arrays = model.packed()
         record: dict[str, Any] = {
             "task": model.task,
             "recipe": model.recipe.name,
             "settings": asdict(model.recipe.settings),
             "seed": model.seed,
-            "width": model.width,
             "scores": None,
             "training": asdict(self.training),
             "files": None,
-            "vocabulary": model.vocabulary.tokens,
         }
         if self.files:
             record["files"] = {"paths": self.files.paths, "entries": self.files.entries}
-            tensors |= flatten({"validation": vars(self.files.validation)})
+            held = self.files.validation
+            columns = vars(held) if isinstance(held, Pairs) else pack_tokens(held)
+            tensors |= flatten({"validation": columns})
         recipe.remember(self.folder, model.recipe.source)
-        stored = runs.Stored(KIND, record, tensors, model.recipe.source)
+        stored = runs.Stored(KIND, record | entries, tensors | arrays, model.recipe.source)
         runs.save(self.folder, stored, force=self.may_replace)
         self.may_replace = True
 
@@ -92,15 +91,13 @@ def load(run: str | os.PathLike[str] | Run, backend: str = "jax", trust: bool = 
         )
     record, tensors = stored.record, stored.tensors
     with runs.reading(folder):
-        model = Model(
-            recipe.Recipe(record["recipe"], stored.source, "", record["settings"]),
-            get_backend(backend),
-            record["task"],
-            Vocabulary(tuple(record["vocabulary"])),
-            record["width"],
-            tensors["bank"],
-            record["seed"],
-        )
+        chosen = recipe.Recipe(record["recipe"], stored.source, "", record["settings"])
+        kind: type[AnyModel] = Model
+        if chosen.ranks:
+            from jepalab.code.project import ranker  # only this kind pays for importing Numba
+
+            kind = ranker.Ranker
+        model = kind.unpacked(chosen, get_backend(backend), record, tensors)
 
         def restore(name: str, first: Any) -> Any:
             if tensors[name].shape != first.shape:
@@ -110,6 +107,9 @@ def load(run: str | os.PathLike[str] | Run, backend: str = "jax", trust: bool = 
         model.state = model.backend.put(map_with_path(restore, model.state, at=("state",)))
         files = None
         if record["files"]:
-            columns = {name: tensors[f"validation/{name}"] for name in Pairs.__annotations__}
-            files = Files(**record["files"], validation=Pairs(**columns))
+            columns = {
+                n.split("/")[1]: x for n, x in tensors.items() if n.startswith("validation/")
+            }
+            held = unpack_tokens(columns) if chosen.ranks else Pairs(**columns)
+            files = Files(**record["files"], validation=held)
         return Run(folder, model, Training(**record["training"]), files)

@@ -6,14 +6,14 @@ import secrets
 import time
 from collections import Counter
 from collections.abc import Callable, Mapping
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 from jepalab import runs
-from jepalab.code import corpus, stored, synthetic
-from jepalab.code.batches import Batcher
+from jepalab.code import batches, corpus, files, stored, synthetic
 from jepalab.code.evaluation import report
-from jepalab.code.loop import Progress, run_loop
+from jepalab.code.loop import Batcher, Progress, run_loop
 from jepalab.code.model import Model
 from jepalab.code.recipe import Recipe
 from jepalab.code.stored import Files, Run, Training
@@ -27,7 +27,7 @@ log = logging.getLogger(__name__)
 
 
 def train(
-    paths: corpus.Paths = (),
+    paths: files.Paths = (),
     *,
     task: str | None = None,
     recipe: str | os.PathLike[str] | None = None,
@@ -51,7 +51,7 @@ def train(
     `time.perf_counter()` that `total_seconds` counts from.
     """
     started = time.perf_counter() if started is None else started
-    sources, settings = corpus.as_paths(paths), settings or {}
+    sources, settings = files.as_paths(paths), settings or {}
     _check_budget(seconds, steps)
     if resume:
         if force:
@@ -71,47 +71,53 @@ def train(
         runs.check_destination(folder, force)
         if not (seconds or steps):
             seconds = CLASSIC_SECONDS if chosen.name == "classic" else DEFAULT_SECONDS
-        run, batcher = start(folder, chosen, task, sources, Training(seconds, steps), seed, backend)
+        documents = files.hold_out(files.read_documents(sources)) if sources else []
+        model, batcher = start(chosen, task, documents, seed, backend)
+        run = Run(folder, model, Training(seconds, steps), _files(sources, documents, model))
         run.may_replace = force
     if not run.training.finished:
         run_loop(run, batcher, watch)
     if not run.training.finished:
         log.warning("stopped early and saved; go on with --resume --out %s", run.folder)
-    scores = report(run, run.exam(), started)
+    scores = report(run, started)
     runs.amend(run.folder, scores=scores)
     return scores
 
 
 def start(
-    folder: Path,
-    recipe: Recipe,
-    task: str,
-    sources: list[Path],
-    training: Training,
-    seed: int,
-    backend: str = "jax",
-) -> tuple[Run, Batcher]:
-    """An untrained run, not yet saved, and the batches it will see."""
-    files = None
-    if sources:
-        documents = corpus.hold_out(corpus.read_documents(sources))
-        stream = corpus.stream(documents)
-        held_out = [one for one in documents if one.split == "validation"]
-        files = Files(
-            [str(path.resolve()) for path in sources],
-            [one.entry() for one in documents],
-            corpus.exam(held_out, stream.vocabulary).pairs,
-        )
-        splits = Counter(one.split for one in documents)
-        counts = splits["training"], splits["validation"], splits["test"]
-        log.info("files: %d to train on, %d to score on, %d sealed", *counts)
-    else:
-        stream = synthetic.stream(task)
-    batcher = Batcher(stream, recipe.settings.batch, recipe.shards, seed)
-    model = Model(
-        recipe, get_backend(backend), task, stream.vocabulary, stream.width, batcher.bank, seed
+    recipe: Recipe, task: str, documents: list[files.Document], seed: int, backend: str
+) -> tuple[stored.AnyModel, Batcher]:
+    """An untrained model, and the batches it will see."""
+    if recipe.ranks:
+        from jepalab.code.project.ranker import Ranker
+
+        if not documents:
+            raise InputError(f"{recipe.name} is a recipe for real code; give a PATH")
+        training = [one.source.tokens for one in documents if one.split == "training"]
+        ranker = Ranker.of(recipe, get_backend(backend), training, seed)
+        return ranker, ranker.batcher()
+    stream = corpus.stream(documents) if documents else synthetic.stream(task)
+    batcher = batches.Batcher(stream, recipe.settings.batch, recipe.shards, seed)
+    sizes = stream.vocabulary, stream.width, batcher.bank
+    return Model(recipe, get_backend(backend), task, *sizes, seed), batcher
+
+
+def _files(
+    sources: list[Path], documents: list[files.Document], model: stored.AnyModel
+) -> Files | None:
+    if not documents:
+        return None
+    splits = Counter(one.split for one in documents)
+    counts = splits["training"], splits["validation"], splits["test"]
+    log.info("files: %d to train on, %d to score on, %d sealed", *counts)
+    held = [one for one in documents if one.split == "validation"]
+    return Files(
+        [str(path.resolve()) for path in sources],
+        [one.entry() for one in documents],
+        corpus.exam(held, model.vocabulary).pairs
+        if isinstance(model, Model)
+        else [one.source.tokens for one in held],
     )
-    return Run(folder, model, training, files), batcher
 
 
 def _check_budget(seconds: float | None, steps: int | None) -> None:
@@ -151,7 +157,10 @@ def _check_unchanged(
     for key, value in given.items():
         if value is not None and value != kept.get(key):
             raise InputError(f"{run.folder} has {key} {kept.get(key)}; resuming cannot change it")
-    if recipe and Recipe.find(recipe, "", {}).source != model.recipe.source:
+    if (
+        recipe
+        and Recipe.find(recipe, "real" * model.recipe.ranks, {}).source != model.recipe.source
+    ):
         raise InputError(
             f"{run.folder} was made from other code than {recipe} holds now;"
             " leave out --recipe to go on with the stored code"
@@ -160,15 +169,15 @@ def _check_unchanged(
 
 def _reopen(run: Run, sources: list[Path]) -> Batcher:
     """The batches of a stored run. Its files may have moved, but not changed."""
-    if run.files:
-        sources = sources or list(map(Path, run.files.paths))
-        documents = corpus.hold_out(corpus.read_documents(sources))
-        if [one.digest for one in documents] != [one["digest"] for one in run.files.entries]:
-            raise InputError(f"the files have changed since {run.folder} began; start a new run")
-        stream = corpus.stream(documents)
-    elif sources:
+    model, documents = run.model, []
+    if sources and not run.files:
         raise InputError(f"{run.folder} was trained on synthetic code; resume it without a PATH")
-    else:
-        stream = synthetic.stream(run.model.task)
-    recipe = run.model.recipe
-    return Batcher(stream, recipe.settings.batch, recipe.shards, run.model.seed)
+    if run.files and (sources or isinstance(model, Model)):
+        found = files.distinct(files.read_documents(sources or list(map(Path, run.files.paths))))
+        splits = {one["digest"]: one["split"] for one in run.files.entries}
+        if [one.digest for one in found] != list(splits):
+            raise InputError(f"the files have changed since {run.folder} began; start a new run")
+        documents = [replace(one, split=splits[one.digest]) for one in found]
+    if not isinstance(model, Model):
+        return model.batcher()  # a ranker keeps its corpus
+    return start(model.recipe, model.task, documents, model.seed, model.backend.name)[1]

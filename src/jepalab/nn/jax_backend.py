@@ -3,6 +3,7 @@
 import contextlib
 import os
 from collections.abc import Callable
+from contextvars import ContextVar
 from operator import itemgetter
 
 import jax
@@ -17,6 +18,7 @@ from jepalab.nn.backend import Array, Backend, Step, Steps, Tree
 
 _AXIS = "shard"
 _MOST_CPU_DEVICES = 8
+_DEVICES = ContextVar("devices", default=1)  # that the step being traced will run on
 
 
 class JaxBackend:
@@ -46,18 +48,16 @@ class JaxBackend:
                 return function(weights, jax.tree.map(itemgetter(0), shards))
             return jax.vmap(function, (None, 0))(weights, shards).mean()
 
-        def pooled(weights: Tree, shards: Tree) -> Tree:
-            # As one vector, so that the cores wait for each other once a step.
-            flat, rebuild = ravel_pytree(local(weights, shards))
-            return rebuild(jax.lax.pmean(flat, _AXIS))
-
         def mean(weights: Tree, shards: Tree) -> Tree:
-            if (mesh := _mesh(len(jax.tree.leaves(shards)[0]))) is None:
+            count, devices = len(jax.tree.leaves(shards)[0]), _DEVICES.get()
+            if devices == 1 or count % devices:
                 return local(weights, shards)
-            specs = PartitionSpec(), PartitionSpec(_AXIS)
-            return jax.shard_map(
-                pooled, mesh=mesh, in_specs=specs, out_specs=specs[0], check_vma=False
-            )(weights, shards)
+            size = count // devices
+            first = jax.lax.axis_index(_AXIS) * size
+            own = jax.tree.map(lambda x: jax.lax.dynamic_slice_in_dim(x, first, size), shards)
+            # As one vector, so that the devices wait for each other once a step.
+            flat, rebuild = ravel_pytree(local(weights, own))
+            return rebuild(jax.lax.pmean(flat, _AXIS))
 
         return mean
 
@@ -78,13 +78,20 @@ class JaxBackend:
                 state, loss = step(carry[0], jax.tree.map(lambda rows: rows[index], inputs))
                 return state, carry[1] + loss
 
-            state, total = jax.lax.fori_loop(start, stop, body, (state, jnp.zeros(())))
+            token = _DEVICES.set(mesh.size if mesh else 1)
+            try:
+                state, total = jax.lax.fori_loop(start, stop, body, (state, jnp.zeros(())))
+            finally:
+                _DEVICES.reset(token)
             return state, total
 
-        compiled = jax.jit(steps, donate_argnums=0)
         if (mesh := _mesh(shards)) is None:
-            return compiled
-        everywhere = NamedSharding(mesh, PartitionSpec())
+            return jax.jit(steps, donate_argnums=0)
+        # Every device runs the whole step on its own copy, but for the gradient, which they share.
+        whole = PartitionSpec()
+        copies = jax.shard_map(steps, mesh=mesh, in_specs=whole, out_specs=whole, check_vma=False)
+        compiled = jax.jit(copies, donate_argnums=0)
+        everywhere = NamedSharding(mesh, whole)
 
         def spread(x: Array) -> Array:
             return x if x.sharding == everywhere else jax.device_put(x, everywhere)

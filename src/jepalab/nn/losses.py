@@ -36,3 +36,11 @@ def info_nce(
     total = xp.exp(queries @ keys.T - log_chance).sum(axis=-1)
     chosen = (queries * keys[answer]).sum(axis=-1) - log_chance[answer]
     return ((xp.log(total) - chosen) * (answer >= 0)).mean()
+
+
+def cross_entropy(be: Backend, logits: Array, answer: Array) -> Array:
+    """The mean surprise at `answer` [batch] under a softmax of logits [batch, choices]."""
+    xp = be.xp
+    logits = logits - be.stop_gradient(logits.max(axis=-1, keepdims=True))
+    chosen = (logits * (xp.arange(logits.shape[-1]) == answer[:, None])).sum(axis=-1)
+    return (xp.log(xp.exp(logits).sum(axis=-1)) - chosen).mean()

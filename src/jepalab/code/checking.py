@@ -1,0 +1,54 @@
+"""`check`: tokens that look wrong, with their places."""
+
+import logging
+import os
+from collections import defaultdict
+from typing import Any
+
+import numpy as np
+
+from jepalab.code import files
+from jepalab.code.project import slips
+from jepalab.code.project.ranker import Ranker
+from jepalab.code.project.text import file_of, lay_out
+from jepalab.code.stored import Run, load
+from jepalab.errors import InputError, check_range
+
+THRESHOLD = 4.0
+
+log = logging.getLogger(__name__)
+
+
+def check(
+    run: str | os.PathLike[str] | Run,
+    paths: files.Paths,
+    *,
+    threshold: float = THRESHOLD,
+    backend: str = "jax",
+    trust: bool = False,
+) -> list[dict[str, Any]]:
+    """Findings in the order of the files. A `score` is the log odds of a slip, roughly."""
+    check_range("--threshold", threshold, 0, 100)
+    run = load(run, backend, trust)
+    if not isinstance(model := run.model, Ranker):
+        raise InputError(
+            f"{run.folder} cannot judge a file's own names; train on a PATH with the default recipe"
+        )
+    documents, words = files.read_documents(files.as_paths(paths)), model.lexicon.copy()
+    text = lay_out([words.encode(one.source.tokens) for one in documents])
+    by_file = defaultdict(list)
+    for slip in sorted(slips.find(model, words, text, threshold), key=lambda slip: slip.place):
+        by_file[int(file_of(text, np.array(slip.place)))].append(slip)
+    findings = []
+    for file, found in by_file.items():
+        places = documents[file].source.places([slip.place - text.starts[file] for slip in found])
+        for slip, (line, column) in zip(found, places, strict=True):
+            place = {"path": str(documents[file].path), "line": line, "column": column}
+            what = {
+                key: getattr(slip, key)
+                for key in ("token", "suggestion", "score", "kind", "message")
+            }
+            findings.append(place | what)
+    tokens = sum(len(one.source.tokens) for one in documents)
+    log.info("%d findings in %d files (%d tokens)", len(findings), len(documents), tokens)
+    return findings

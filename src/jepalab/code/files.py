@@ -1,0 +1,201 @@
+"""A user's Clojure files: finding them, reading them, and holding some out."""
+
+import logging
+import os
+import zlib
+from collections import Counter, defaultdict
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from pathspec import GitIgnoreSpec
+
+from jepalab.code import reader
+from jepalab.code.vocabulary import digest, split_of
+from jepalab.errors import InputError
+from jepalab.runs import sha256
+
+Paths = Sequence[str | os.PathLike[str]] | str | os.PathLike[str]
+Rules = list[tuple[Path, GitIgnoreSpec]]  # each with the folder it applies under, outermost first
+
+SUFFIXES = (".clj", ".cljc", ".cljs", ".bb", ".edn")
+MAX_TOKENS = 10_000_000
+_RUN = 12  # tokens in a row that unrelated files seldom share
+
+log = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True)
+class Document:
+    path: Path
+    source: reader.Source
+    split: str = ""
+
+    @cached_property
+    def digest(self) -> str:
+        """Of the tokens, so that copies which differ in layout or comments are one file."""
+        return sha256(" ".join(self.source.tokens).encode())
+
+    def entry(self) -> dict[str, str]:
+        """What a run remembers of the file."""
+        return {"path": str(self.path.resolve()), "digest": self.digest, "split": self.split}
+
+
+def as_paths(paths: Paths) -> list[Path]:
+    return [Path(paths)] if isinstance(paths, str | os.PathLike) else list(map(Path, paths))
+
+
+def read_documents(paths: list[Path]) -> list[Document]:
+    """The files with code in them. One that cannot be read is named and skipped, unless alone."""
+    documents: list[Document] = []
+    found: dict[Path, Path] = {}
+    for root in paths:
+        for path in _walk(root):
+            found.setdefault(path.resolve(), path)
+    total = 0
+    for path in found.values():
+        try:
+            source = reader.read(reader.read_text(path))
+        except InputError as error:
+            if path in paths and (len(found) == 1 or not path.exists()):
+                raise
+            log.warning("skipped %s", error)
+            continue
+        total += len(source.tokens)
+        if total > MAX_TOKENS:
+            raise InputError(f"{path}: the files pass the limit of {MAX_TOKENS:,} tokens here")
+        if source.tokens:
+            documents.append(Document(path, source))
+    if not documents:
+        raise InputError(f"{', '.join(map(str, paths))}: no Clojure code ({' '.join(SUFFIXES)})")
+    return documents
+
+
+def _walk(root: Path) -> Iterator[Path]:
+    """What is named is always read. Under it, hidden folders and what git ignores are not."""
+    if not root.is_dir():
+        if root.exists() and root.suffix.lower() not in SUFFIXES:
+            raise InputError(f"{root}: not a Clojure file ({' '.join(SUFFIXES)})")
+        yield root
+        return
+    inherited = {root: _rules_above(root.resolve())}
+    for top, folders, names in os.walk(
+        root, onerror=lambda e: log.warning("skipped %s: %s", e.filename, e.strerror)
+    ):
+        folder, real = Path(top), Path(top).resolve()
+        rules = (
+            inherited.pop(folder) + _rules(real, ".git/info/exclude") + _rules(real, ".gitignore")
+        )
+        folders[:] = [
+            n for n in sorted(folders) if n[0] != "." and not _is_ignored(rules, real / n, "/")
+        ]
+        inherited |= {folder / name: rules for name in folders}
+        for name in sorted(names):
+            if name.lower().endswith(SUFFIXES) and not _is_ignored(rules, real / name):
+                if (folder / name).is_file():
+                    yield folder / name
+                else:
+                    log.warning("skipped %s: not a regular file", folder / name)
+
+
+def _rules(folder: Path, name: str) -> Rules:
+    try:
+        lines = (folder / name).read_text("utf-8-sig", "replace").splitlines()
+    except OSError:
+        return []
+    patterns: list[Any] = []
+    for line in lines:
+        try:
+            patterns += GitIgnoreSpec.from_lines([line]).patterns
+        except ValueError:  # git passes over a broken pattern too
+            continue
+    return [(folder, GitIgnoreSpec(patterns))]
+
+
+def _rules_above(root: Path) -> Rules:
+    top = next((folder for folder in (root, *root.parents) if (folder / ".git").exists()), root)
+    rules: Rules = []
+    for folder in reversed(root.parents):
+        if folder.is_relative_to(top):
+            rules += _rules(folder, ".git/info/exclude") + _rules(folder, ".gitignore")
+    return [] if _is_ignored(rules, root, "/") else rules
+
+
+def _is_ignored(rules: Rules, path: Path, ending: str = "") -> bool:
+    verdicts = (
+        spec.check_file(path.relative_to(at).as_posix() + ending).include
+        for at, spec in rules[::-1]
+    )
+    return next((verdict for verdict in verdicts if verdict is not None), False)
+
+
+def hold_out(documents: list[Document]) -> list[Document]:
+    """One copy of each file, in the order of their hashes, with a file on each side at least.
+
+    Near copies, such as the .clj and .cljs versions of one namespace, go to the same side.
+    """
+    unique = distinct(documents)
+    if len(unique) < 2:
+        raise InputError(
+            f"{unique[0].path} is the only code found; training needs two different files,"
+            " since whole files are held out for scoring"
+        )
+    groups = _near_copies(unique)
+    if len(groups) < 2:
+        log.warning("the files are near copies of each other, so the scores will flatter the model")
+        groups = [[index] for index in range(len(unique))]
+    hashes = np.array([int(unique[group[0]].digest[:16], 16) for group in groups], np.uint64)
+    splits = split_of(hashes).tolist()
+    sizes = [sum(len(unique[index].source.tokens) for index in group) for group in groups]
+    if len(groups) < 30:  # by chance, a small project could have most of its code held out
+        splits[int(np.argmax(sizes))] = "training"
+    for side in ("training", "validation"):
+        if side not in splits:
+            # The fullest split gives up a group of middling size.
+            counts = Counter(splits)
+            donor = max(
+                counts, key=lambda split: (counts[split] > (split == "training"), counts[split])
+            )
+            spare = sorted(
+                (n for n, split in enumerate(splits) if split == donor), key=sizes.__getitem__
+            )
+            splits[spare[(len(spare) - 1) // 2]] = side
+    side_of = {index: split for group, split in zip(groups, splits, strict=True) for index in group}
+    return [replace(one, split=side_of[index]) for index, one in enumerate(unique)]
+
+
+def distinct(documents: list[Document]) -> list[Document]:
+    return sorted({one.digest: one for one in documents}.values(), key=lambda one: one.digest)
+
+
+def _near_copies(documents: list[Document]) -> list[list[int]]:
+    """Group files where half of one's runs of tokens are in the other."""
+    owners: dict[int, list[int]] = defaultdict(list)
+    leader = list(range(len(documents)))
+
+    def find(index: int) -> int:
+        while leader[index] != index:
+            index = leader[index]
+        return index
+
+    sizes = []
+    for index, one in enumerate(documents):
+        codes = {token: zlib.crc32(token.encode()) >> 1 for token in set(one.source.tokens)}
+        ids = np.array([codes[token] for token in one.source.tokens] + [0] * (_RUN - 1), np.int32)
+        hashes = digest(np.lib.stride_tricks.sliding_window_view(ids, _RUN))
+        sample = np.unique(hashes[hashes % 4 == 0]).tolist()
+        sizes.append(len(sample))
+        shared = Counter(other for run in sample for other in owners[run][-8:])
+        for other, count in shared.items():
+            if count >= max(min(sizes[index], sizes[other]) / 2, 4):
+                low, high = sorted((find(index), find(other)))
+                leader[high] = low
+        for run in sample:
+            owners[run].append(index)
+    groups = defaultdict(list)
+    for index in range(len(documents)):
+        groups[find(index)].append(index)
+    return list(groups.values())

@@ -1,0 +1,154 @@
+"""A recipe that ranks candidates, with its weights and the corpus that its counts come from."""
+
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, Self
+
+import numpy as np
+
+from jepalab.code.model import Learner
+from jepalab.code.project.batches import Batcher, Holes, Problem, present
+from jepalab.code.project.counts import MAX_COUNTED, NO_FILE, Counts, Shortlist
+from jepalab.code.project.lexicon import FIRST_ATOM, Lexicon
+from jepalab.code.project.text import Text, lay_out
+from jepalab.code.recipe import Recipe
+from jepalab.code.vocabulary import Ids, pack_tokens, unpack_tokens
+from jepalab.errors import InputError
+from jepalab.meters import Floats
+from jepalab.nn.backend import Array, Backend
+
+CANDIDATES = 80
+_ROWS, _FEW_ROWS = 256, 16  # only these batch sizes are ever compiled
+_CHUNK = 4096  # holes in memory at once
+
+
+@dataclass(frozen=True)
+class Ranking:
+    """Chances [holes, candidates]. Candidate 0 is "none of the others"."""
+
+    places: Ids
+    holes: Holes
+    tokens: Ids
+    counts: Floats
+    alone: Floats
+    mixed: Floats
+
+
+class Ranker(Learner):
+    def __init__(
+        self,
+        recipe: Recipe,
+        backend: Backend,
+        lexicon: Lexicon,
+        files: list[Ids],
+        seed: int,
+        weights: Floats | None = None,
+    ) -> None:
+        """`files` are the training files, and `weights` those of the counts, if already fitted."""
+        self.lexicon, self.files, self._weights = lexicon, files, weights
+        holes = sum(int((file >= FIRST_ATOM).sum()) for file in files)
+        if not holes:
+            raise InputError("the training files hold nothing but brackets")
+        super().__init__(recipe, backend, "mask", seed, Problem(lexicon.kinds(), holes))
+
+    @classmethod
+    def of(
+        cls, recipe: Recipe, backend: Backend, files: Sequence[Sequence[str]], seed: int
+    ) -> Self:
+        lexicon = Lexicon.of(files)
+        return cls(recipe, backend, lexicon, [lexicon.encode(file) for file in files], seed)
+
+    @cached_property
+    def corpus(self) -> Text:
+        sizes = np.cumsum([len(file) for file in self.files])
+        return lay_out(self.files[: np.searchsorted(sizes, MAX_COUNTED) + 1])
+
+    @cached_property
+    def counts(self) -> Counts:
+        return Counts(self.corpus, self._weights)
+
+    def batcher(self) -> Batcher:
+        batch, shards = self.recipe.settings.batch, self.recipe.shards
+        return Batcher(self.files, self.lexicon, self.counts, batch, shards, self.seed)
+
+    def packed(self) -> tuple[dict[str, Any], dict[str, Array]]:
+        tensors = {"counts": self.counts.weights} | pack_tokens([self.lexicon.tokens])
+        tensors |= {
+            "corpus": np.concatenate(self.files),
+            "sizes": np.array([*map(len, self.files)]),
+        }
+        return {"known": self.lexicon.known}, tensors
+
+    @classmethod
+    def unpacked(
+        cls, recipe: Recipe, backend: Backend, record: dict[str, Any], tensors: dict[str, Array]
+    ) -> Self:
+        lexicon, corpus = Lexicon(unpack_tokens(tensors)[0], record["known"]), tensors["corpus"]
+        # The kernels check no bounds.
+        if not 0 <= corpus.min() <= corpus.max() < len(lexicon.tokens) or tensors[
+            "counts"
+        ].shape != (48,):
+            raise TypeError("its corpus does not fit its tokens")
+        files = np.split(corpus.astype(np.int32), tensors["sizes"].cumsum()[:-1])
+        return cls(recipe, backend, lexicon, files, record["seed"], tensors["counts"])
+
+    def batch_embeddings(self, block: Holes) -> Floats:
+        axes = block.answer.ndim
+        rows = [x.reshape(-1, *x.shape[axes:])[:_ROWS] for x in block[:-1]]
+        return self.apply("predict", Holes._make([*rows, block.key.ravel()[:2]]))[0]
+
+    def rank(
+        self,
+        text: Text,
+        lexicon: Lexicon,
+        places: Ids,
+        own: Ids | None = None,
+        size: int = CANDIDATES,
+        adjust: Callable[[Shortlist, Ids], None] | None = None,
+    ) -> Iterator[Ranking]:
+        """Treat each place as a hole, a chunk at a time. `lexicon` extends the model's own."""
+        own = np.full(len(text.starts), NO_FILE) if own is None else own
+        for first in range(0, len(places), _CHUNK):
+            some = places[first : first + _CHUNK].astype(np.int32)
+            listed = self.counts.shortlist(text, some, own, size, len(lexicon.tokens))
+            if adjust:
+                adjust(listed, some)
+            holes = present(text, lexicon, some, listed)
+            alone, mixed = map(softmax, self.apply("rank", holes))
+            yield Ranking(some, holes, listed.tokens, listed.chance, alone, mixed)
+
+    def embed_forms(self, forms: Sequence[Sequence[str]]) -> Floats:
+        """The context encoder's mean over a hole at each token but the closing brackets."""
+        lexicon = self.lexicon.copy()
+        text = lay_out([lexicon.encode(form) for form in forms])
+        places = np.union1d(np.flatnonzero(text.end), text.starts[:-1]).astype(np.int32)
+        owner = np.searchsorted(text.starts, places, "right") - 1
+        sums: Any = None
+        for first in range(0, len(places), 4 * _CHUNK):
+            part = slice(first, first + 4 * _CHUNK)
+            none = np.zeros((len(places[part]), 0), np.int32)
+            holes = present(text, lexicon, places[part], Shortlist(none, none.astype(np.float32)))
+            vectors = self.apply("predict", holes)[0]
+            sums = np.zeros((len(forms), vectors.shape[1])) if sums is None else sums
+            owners, starts = np.unique(owner[part], return_index=True)
+            sums[owners] += np.add.reduceat(vectors, starts, dtype=float)
+        return np.asarray(sums / np.bincount(owner)[:, None], np.float32)
+
+    def apply(self, name: str, holes: Holes) -> list[Floats]:
+        """The outputs of the recipe's function of this name."""
+        n = len(holes.context)
+        size, outputs = _ROWS if n > _FEW_ROWS else _FEW_ROWS, []
+        for first in range(0, n, size):
+            rows = (
+                slice(first, first + size)
+                if first + size <= n
+                else np.arange(first, first + size) % n
+            )
+            outputs.append(self.call(name, holes.rows(rows)))
+        return [np.concatenate(parts)[:n] for parts in zip(*outputs, strict=True)]
+
+
+def softmax(logits: Floats) -> Floats:
+    odds = np.exp(logits - logits.max(axis=-1, keepdims=True))
+    return np.asarray(odds / odds.sum(axis=-1, keepdims=True))
