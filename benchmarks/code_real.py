@@ -18,7 +18,7 @@ from jepalab import code
 from jepalab.code import alike, checking, files, reader
 from jepalab.code.project import scoring
 
-THRESHOLDS = (0, 1, 2, 3, 4, 5, 6, 8)
+THRESHOLDS = (-2, -1, 0, 0.5, 1, 1.25, 1.5, 2, 3)
 RIVALS = ("val", "jepa", "counts", "untrained", "frequent")
 
 
@@ -63,13 +63,13 @@ def plant(documents, folder, rng):
 
 
 def curve(title, run, folders, planted, documents):
-    found = code.check(run, folders, threshold=0)
+    found = code.check(run, folders, threshold=-2)
     scores = {(one["path"], one["line"], one["column"]): one["score"] for one in found}
-    alarms = [one["score"] for one in code.check(run, [d.path for d in documents], threshold=0)]
+    alarms = [one["score"] for one in code.check(run, [d.path for d in documents], threshold=-2)]
     lines, kinds = sum(one.source.text.count("\n") for one in documents), Counter(planted.values())
     print(f"{title}: {lines:,} lines, {dict(kinds)}; the default is {checking.THRESHOLD}")
     for threshold in THRESHOLDS:
-        hits = Counter(kind for at, kind in planted.items() if scores.get(at, -1) >= threshold)
+        hits = Counter(kind for at, kind in planted.items() if scores.get(at, -9) >= threshold)
         shares = ", ".join(f"{kind} {hits[kind] / kinds[kind]:.0%}" for kind in sorted(kinds))
         rate = 1000 * sum(score >= threshold for score in alarms) / lines
         print(

@@ -62,8 +62,11 @@ def local_uses(tokens):
     return uses
 
 
-def slips(form, rng):
-    """For each kind of slip that the form allows, a token's number and what it becomes."""
+def slips(form, rng, symbols=False):
+    """For each kind of slip that the form allows, a token's number and what it becomes.
+
+    With `symbols`, a misspelling is now and then a symbol's.
+    """
 
     def pick(options):
         return options[rng.integers(len(options))]
@@ -72,10 +75,12 @@ def slips(form, rng):
     if uses := [(at, scope) for at, scope in local_uses(form).items() if len(scope) > 1]:
         at, scope = pick(uses)
         found["wrong local"] = at, pick(sorted(scope - {form[at]}))
-    if keywords := [at for at, token in enumerate(form) if re.fullmatch(r":[a-z-]{4,}", token)]:
-        word = form[at := pick(keywords)]
-        i, letter = rng.integers(1, len(word) - 1), pick(string.ascii_lowercase)
-        edits = word[i + 1], word[i + 1] + word[i], letter + word[i + 1], word[i] + word[i : i + 2]
+    spelling = r"[a-z-]{5,}" if symbols and rng.random() < 0.1 else r":[a-z-]{4,}"
+    if words := [at for at, token in enumerate(form) if re.fullmatch(spelling, token)]:
+        word = form[at := pick(words)]
+        i, letter = rng.integers(1, len(word)), pick(string.ascii_lowercase)
+        this, after = word[i], word[i + 1 : i + 2]
+        edits = after, after + this, letter + after, this + this + after, this + letter + after
         if (typo := word[:i] + pick(edits) + word[i + 2 :]) != word:
             found["misspelt keyword"] = at, typo
     if heads := [at for at in range(1, len(form)) if form[at - 1] == "(" and form[at] in SWAPS]:

@@ -17,7 +17,7 @@ settings.load_profile("seeded")
 
 TINY = {
     "fast": {"batch": 32, "width": 16, "hidden": 16, "token_size": 8, "predictor_depth": 1},
-    "real": {"batch": 32, "width": 32, "size": 16, "word_size": 8, "depth": 1},
+    "real": {"batch": 48, "width": 32, "size": 16, "word_size": 8, "depth": 1},
     "classic": {"batch": 16, "width": 16, "hidden": 32, "heads": 2, "depth": 1},
 }
 
@@ -30,6 +30,7 @@ def needs(present, reason):
 
 needs_clojure = needs(shutil.which("clojure"), "the `clojure` program is not installed")
 needs_mlx = needs(importlib.util.find_spec("mlx"), "the `mlx` extra is not installed")
+needs_ray = needs(importlib.util.find_spec("ray"), "the `ray` extra is not installed")
 
 
 def rows(*texts):

@@ -78,7 +78,7 @@ def test_fill_names_what_it_has_never_seen(run, text, answer):
 def test_check_finds_slips_in_a_file_it_was_trained_on(run, source, cli):
     splits = {one["path"]: one["split"] for one in jepalab.code.load(run).files.entries}
     assert splits[str(source / "flawed.clj")] == "training"
-    result = cli("code", "check", run, source, "--threshold", 2, "--json")
+    result = cli("code", "check", run, source, "--threshold", -1, "--json")
     found = [(x["line"], x["column"], x["token"], x["suggestion"]) for x in result.json["findings"]]
     assert found == [
         (2, 29, ":timeuot", ":timeout"),

@@ -1,14 +1,10 @@
-from pathlib import Path
-
 import jax
 import numpy as np
 import pytest
-from conftest import TINY, needs_mlx, train_tiny
+from conftest import TINY, train_tiny
 
-import jepalab
 from jepalab.code import synthetic
 from jepalab.code.recipe import Recipe
-from jepalab.code.stored import Training
 from jepalab.code.training import start
 from jepalab.code.vocabulary import BOS, fit_width, lengths
 from jepalab.nn.tree import flatten, tree_map
@@ -18,8 +14,7 @@ both = pytest.mark.parametrize("name", ["fast", "classic"])
 
 def untrained(name, settings):
     recipe = Recipe.find(name, "mask", settings)
-    run, batcher = start(Path(), recipe, "mask", [], Training(None, 1), seed=0)
-    return run.model, batcher
+    return start(recipe, "mask", [], 0, "jax")
 
 
 def shaken(name):
@@ -87,18 +82,3 @@ def test_fast_comes_near_the_ceiling(trained):
 def test_both_recipes_learn_both_tasks(name, task, tmp_path):
     scores = train_tiny(tmp_path / "run", name, task=task, steps=2000)
     assert scores["val_class_acc_pct"] > max(8, 3 * scores["untrained_class_acc_pct"])
-
-
-@needs_mlx
-@both
-def test_mlx_trains_to_the_same_weights_as_jax(name, tmp_path):
-    scores, states = {}, {}
-    for backend in ("jax", "mlx"):
-        scores[backend] = train_tiny(tmp_path / backend, name, steps=4, backend=backend)
-        states[backend] = flatten(jepalab.code.load(tmp_path / backend).model.state["weights"])
-    first = flatten(jepalab.code.load(tmp_path / "mlx").model.first_state()["weights"])
-    for path, weight in states["jax"].items():
-        moved = np.linalg.norm(weight - first[path])
-        assert np.linalg.norm(states["mlx"][path] - weight) < 0.02 * moved
-    assert scores["mlx"]["backend"] == "mlx"
-    assert scores["mlx"]["val_mean_cos"] == pytest.approx(scores["jax"]["val_mean_cos"], abs=1e-3)

@@ -84,6 +84,19 @@ def save(folder: Path, run: Stored, force: bool) -> None:
             path.unlink()
 
 
+def keep(
+    folder: str | os.PathLike[str],
+    kind: str,
+    result: dict[str, Any],
+    force: bool = False,
+    picture: bytes = b"",
+) -> dict[str, Any]:
+    """Store a command's result as a run, with any PNG picture of it, and pass the result on."""
+    tensors = {"picture": np.frombuffer(picture, np.uint8)} if picture else {}
+    save(Path(folder), Stored(kind, {"result": result}, tensors), force)
+    return result
+
+
 def amend(folder: Path, **entries: Any) -> None:
     """Change entries of the record alone."""
     _write_record(folder, read_record(folder) | entries)

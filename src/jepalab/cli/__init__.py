@@ -3,14 +3,17 @@
 import gc
 import logging
 import sys
+from pathlib import Path
 from typing import Annotated
 
 import typer
 
+import jepalab
 from jepalab import __version__
-from jepalab.cli import code, meter, signal
-from jepalab.cli.output import printable
+from jepalab.cli import code, meter, research, signal
+from jepalab.cli.output import Json, print_json, print_keys, print_table, quiet
 from jepalab.errors import InputError
+from jepalab.words import printable
 
 app = typer.Typer(
     help="A lab for joint-embedding predictive architectures.",
@@ -23,6 +26,7 @@ app = typer.Typer(
 app.add_typer(code.app, name="code")
 app.add_typer(signal.app, name="signal")
 app.add_typer(meter.app, name="meter")
+app.add_typer(research.app, name="research")
 
 
 @app.callback(invoke_without_command=True)
@@ -32,6 +36,39 @@ def _options(
     if version:
         print(f"jepalab {__version__}")
         raise typer.Exit
+
+
+@app.command(epilog="Example: jepalab report runs/first runs/second --out both.html")
+def report(
+    folders: Annotated[
+        list[Path],
+        typer.Argument(metavar="RUN_OR_DIR", help="Runs, folders of runs, or workspaces."),
+    ],
+    out: Annotated[Path, typer.Option(metavar="F.html", help="The page.")] = Path("report.html"),
+    backend: code.Backend = None,
+    trust: code.Trust = False,
+    as_json: Json = False,
+) -> None:
+    """Write one self-contained HTML page that works offline."""
+    with quiet():
+        result = jepalab.report(*folders, out=out, backend=backend, trust=trust)
+    print_json(result) if as_json else print_keys(result)
+
+
+@app.command(epilog="Example: jepalab doctor")
+def doctor(as_json: Json = False) -> None:
+    """Show the backends, devices and threads found, and how to install what is missing."""
+    found = jepalab.doctor()
+    if as_json:
+        return print_json(found)
+    print_table(
+        "Parts", found["parts"], {key: key for key in ("name", "found", "version", "detail")}
+    )
+    for part in found["parts"]:
+        if part.get("fix"):
+            print(printable(f"For {part['name']}: {part['fix']}"))
+    print()
+    print_keys(found)
 
 
 class _Notes(logging.Handler):

@@ -10,16 +10,17 @@ from typer import Argument, Option
 
 from jepalab import IMPORTED_AT, code
 from jepalab.cli.output import (
+    Force,
     Json,
     Seed,
     print_json,
     print_keys,
     print_table,
-    printable,
     progress_bar,
     quiet,
 )
 from jepalab.errors import InputError
+from jepalab.words import ACCURACY_COLUMNS, headline_rows, printable
 
 app = typer.Typer(
     help="Predict the embeddings of hidden spans of Clojure.",
@@ -29,28 +30,10 @@ app = typer.Typer(
 
 RunFolder = Annotated[Path, Argument(metavar="RUN", help="A run's folder.")]
 Paths = Annotated[list[Path], Argument(metavar="PATH", help="Clojure files or folders.")]
-Backend = Annotated[str, Option(metavar="jax|mlx", help="The array library.")]
+Backend = Annotated[
+    str | None, Option(metavar="jax|mlx", help="Default: mlx on Apple Silicon, else jax.")
+]
 Trust = Annotated[bool, Option("--trust", help="Run the recipe code of a run from elsewhere.")]
-
-_COLUMNS = {
-    "n": "holes",
-    "acc_pct": "model",
-    "interval": "95 % interval",
-    "jepa_acc_pct": "JEPA alone",
-    "counts_acc_pct": "counts alone",
-    "untrained_acc_pct": "untrained",
-    "frequent_acc_pct": "most frequent",
-    "ceiling_pct": "ceiling",
-    "regret_pct": "regret",
-    "length_unknown_acc_pct": "model, length unknown",
-}
-_RIVALS = ("jepa", "counts", "untrained", "frequent")
-_HEADLINES = {
-    "class": "one token",
-    "nonbracket": "one token, not a bracket",
-    "distinct": "each expression once",
-    "span": "whole span",
-}
 
 
 @app.command(epilog="Example: jepalab code train --seconds 5 --out runs/first")
@@ -71,14 +54,15 @@ def train(
     ] = None,
     steps: Annotated[int | None, Option(help="A number of steps, which repeats exactly.")] = None,
     seed: Annotated[int | None, Option(help="Seed of weights and data. Default: 0.")] = None,
-    backend: Backend = "jax",
+    seeds: Annotated[int, Option(help="Train this many seeds at once, as a GPU can.")] = 1,
+    backend: Backend = None,
     out: Annotated[
         Path | None, Option(metavar="RUN", help="The run's folder. Default: a new one in runs/.")
     ] = None,
     resume: Annotated[
         bool, Option("--resume", help="Go on with --out, or the newest unfinished run in runs/.")
     ] = False,
-    force: Annotated[bool, Option("--force", help="Replace the run at --out.")] = False,
+    force: Force = False,
     trust: Trust = False,
     as_json: Json = False,
 ) -> None:
@@ -93,6 +77,7 @@ def train(
             seconds=seconds,
             steps=steps,
             seed=seed,
+            seeds=seeds,
             backend=backend,
             out=out,
             resume=resume,
@@ -104,7 +89,7 @@ def train(
             ),
             started=IMPORTED_AT,
         )
-    _print_scores(scores, as_json)
+    print_scores(scores, as_json)
     if not scores["finished"]:
         raise typer.Exit(130)
 
@@ -116,14 +101,14 @@ def evaluate(
         list[Path] | None,
         Argument(metavar="PATH", help="Other Clojure to score on, less any trained on."),
     ] = None,
-    backend: Backend = "jax",
+    backend: Backend = None,
     trust: Trust = False,
     as_json: Json = False,
 ) -> None:
     """Score a run by family and span length, beside the baselines."""
     with quiet():
         scores = code.evaluate(run, paths or (), backend=backend, trust=trust, started=IMPORTED_AT)
-    _print_scores(scores, as_json)
+    print_scores(scores, as_json)
 
 
 @app.command(epilog="Example: jepalab code sample -n 5 --family B --masked")
@@ -154,7 +139,7 @@ def fill(
     ] = None,
     max_span: Annotated[int, Option(help="The most tokens in an answer.")] = 5,
     top: Annotated[int, Option(help="How many answers.")] = 10,
-    backend: Backend = "jax",
+    backend: Backend = None,
     trust: Trust = False,
     as_json: Json = False,
 ) -> None:
@@ -180,10 +165,10 @@ def check(
     run: RunFolder,
     paths: Paths,
     threshold: Annotated[
-        float | None, Option(help="The least score to report; lower finds more. Default: 4.")
+        float | None, Option(help="The least score to report; lower finds more. Default: 1.25.")
     ] = None,
     strict: Annotated[bool, Option("--strict", help="Exit with 1 if anything is found.")] = False,
-    backend: Backend = "jax",
+    backend: Backend = None,
     trust: Trust = False,
     as_json: Json = False,
 ) -> None:
@@ -211,7 +196,7 @@ def similar(
     ] = None,
     min_score: Annotated[float, Option(help="Without --to: the least score of a pair.")] = 0.7,
     min_tokens: Annotated[int, Option(help="Without --to: leave out shorter forms.")] = 12,
-    backend: Backend = "jax",
+    backend: Backend = None,
     trust: Trust = False,
     as_json: Json = False,
 ) -> None:
@@ -232,7 +217,7 @@ def embed(
     run: RunFolder,
     paths: Paths,
     out: Annotated[Path, Option(metavar="F.npy", help="Where the embeddings go.")],
-    backend: Backend = "jax",
+    backend: Backend = None,
     trust: Trust = False,
     as_json: Json = False,
 ) -> None:
@@ -267,27 +252,20 @@ def _setting(change: str) -> tuple[str, Any]:
     return name, text
 
 
-def _print_scores(scores: dict[str, Any], as_json: bool) -> None:
+def print_scores(scores: dict[str, Any], as_json: bool) -> None:
     if as_json:
         return print_json(scores)
     if "by_family" in scores:
         title = "Accuracy in % on one-token holes, by family"
-        print_table(title, scores["by_family"], {"family": "family"} | _COLUMNS)
+        print_table(title, scores["by_family"], {"family": "family"} | ACCURACY_COLUMNS)
         told = "length_unknown_acc_pct" in scores["by_span_length"][0]
         title = "Accuracy in % by span length" + ", choosing among spans of that length" * told
-        print_table(title, scores["by_span_length"], {"length": "length"} | _COLUMNS)
-    rows = [
-        {
-            "score": label,
-            "acc_pct": scores[f"val_{name}_acc_pct"],
-            "interval": scores["intervals"][f"val_{name}_acc_pct"],
-            **{f"{who}_acc_pct": scores.get(f"{who}_{name}_acc_pct") for who in _RIVALS},
-            "ceiling_pct": scores["ceiling_pct"] if name == "class" else None,
-        }
-        for name, label in _HEADLINES.items()
-        if f"val_{name}_acc_pct" in scores
-    ]
-    print_table("Accuracy in % on held-out data", rows, {"score": "answer"} | _COLUMNS)
+        print_table(title, scores["by_span_length"], {"length": "length"} | ACCURACY_COLUMNS)
+    print_table(
+        "Accuracy in % on held-out data",
+        headline_rows(scores),
+        {"score": "answer"} | ACCURACY_COLUMNS,
+    )
     if scores["collapsed"]:
         print(
             "The model has collapsed: its embeddings are nearly alike, so cosines mean nothing.\n"

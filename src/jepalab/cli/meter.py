@@ -9,8 +9,19 @@ from typer import Option
 
 from jepalab import IMPORTED_AT, meter
 from jepalab.cli.code import Backend, RunFolder, Trust
-from jepalab.cli.output import Json, Seed, print_json, print_keys, print_table, progress_bar, quiet
+from jepalab.cli.output import (
+    Force,
+    Json,
+    Keep,
+    Seed,
+    print_json,
+    print_keys,
+    print_table,
+    progress_bar,
+    quiet,
+)
 from jepalab.cli.signal import Columns, Dates
+from jepalab.words import ERROR_COLUMNS, NOISE_COLUMNS, VERDICTS
 
 if TYPE_CHECKING:
     from jepalab.cube.encoder import Encoder
@@ -31,29 +42,6 @@ Recipe = Annotated[str, Option(metavar="fast|classic", help="classic is the publ
 Data = Annotated[Path | None, Option(metavar="FILE", help="A signal to use in place of songs.")]
 Epochs = Annotated[int | None, Option(help="For classic. Default: the published number.")]
 
-_VERDICTS = {
-    "filter": "noise moves the code less than it moves the data, and content still shows",
-    "copy": "the code treats noise and content much as the data does",
-    "amplifier": "noise moves the code more than it moves the data",
-    "dead": "different content gives nearly the same code, so rel means nothing",
-    "learned": "the prediction is clearly better than copying the present code",
-    "persistence": "the prediction is about as good as copying the present code",
-    "worse": "copying the present code would be better",
-    "static": "the codes barely move, so the score means nothing",
-    "kept": "over 90 % of the field's power comes back from the code",
-    "partial": "only part of the field comes back from the code",
-    "lost": "little or nothing of the field comes back from the code",
-}
-_NOISE_COLUMNS = {key: key for key in ("name", "k", "size", "noise", "content", "rel", "verdict")}
-_NOISE_COLUMNS |= {"name": "code", "reconstruction_mse": "linear decoder's MSE"}
-_NOISE_COLUMNS |= {"effective_rank": "effective rank"}
-_ERROR_COLUMNS = {
-    "name": "model",
-    "test_mse": "MSE",
-    "test_over_power": "over guessing zero",
-    "test_over_identity": "over copying",
-}
-
 
 @app.command(epilog="Example: jepalab meter encoder --k 7 --k 5 --leak 1")
 def encoder(
@@ -70,11 +58,15 @@ def encoder(
     columns: Columns = None,
     dates: Dates = None,
     seed: Seed = 0,
+    out: Keep = None,
+    force: Force = False,
     as_json: Json = False,
 ) -> None:
     """Does the reservoir keep a song and drop the noise on it?"""
     chosen = _encoder(preset, dim, None, seed, passes=passes, leak=leak, input_scale=input_scale)
-    result = meter.encoder(chosen, ks or (), noise=noise, seed=seed, **_file(data, columns, dates))
+    result = _kept(meter.encoder, out, force)(
+        chosen, ks or (), noise=noise, seed=seed, **_file(data, columns, dates)
+    )
     if as_json:
         return print_json(result)
     rows = [{"name": "reservoir"} | row for row in result["rows"]]
@@ -96,6 +88,8 @@ def predictor(
     columns: Columns = None,
     dates: Dates = None,
     seed: Seed = 0,
+    out: Keep = None,
+    force: Force = False,
     as_json: Json = False,
 ) -> None:
     """Can an LCN predict one song's next code? Exits with 1 unless `ok`."""
@@ -126,12 +120,21 @@ def world(
     columns: Columns = None,
     dates: Dates = None,
     seed: Seed = 0,
+    out: Keep = None,
+    force: Force = False,
     as_json: Json = False,
 ) -> None:
     """Can the next code of an unheard song be predicted? Exits with 1 unless `ok`."""
     chosen = _encoder(preset, dim, k, seed, passes=passes, leak=leak, input_scale=input_scale)
     options = {"recipe": recipe, "epochs": epochs, "steps": steps, "started": IMPORTED_AT}
-    _train(meter.world, chosen, as_json, seed=seed, **options, **_file(data, columns, dates))
+    _train(
+        _kept(meter.world, out, force),
+        chosen,
+        as_json,
+        seed=seed,
+        **options,
+        **_file(data, columns, dates),
+    )
 
 
 @app.command(epilog="Example: jepalab meter compression --k 5 --passes 40")
@@ -151,25 +154,36 @@ def compression(
     columns: Columns = None,
     dates: Dates = None,
     seed: Seed = 0,
+    out: Keep = None,
+    force: Force = False,
     as_json: Json = False,
 ) -> None:
     """How much of a field comes back from its code? Exits with 1 unless `ok`."""
     chosen = _encoder(preset, dim, k, seed, passes=passes, leak=leak, input_scale=input_scale)
     options = {"recipe": recipe, "epochs": epochs, "last_tanh": last_tanh, "started": IMPORTED_AT}
-    _train(meter.compression, chosen, as_json, seed=seed, **options, **_file(data, columns, dates))
+    _train(
+        _kept(meter.compression, out, force),
+        chosen,
+        as_json,
+        seed=seed,
+        **options,
+        **_file(data, columns, dates),
+    )
 
 
 @app.command(epilog="Example: jepalab meter code runs/first")
 def code(
     run: RunFolder,
     seed: Seed = 0,
-    backend: Backend = "jax",
+    backend: Backend = None,
     trust: Trust = False,
+    out: Keep = None,
+    force: Force = False,
     as_json: Json = False,
 ) -> None:
     """Does renaming variables move a code run's embedding less than other code does?"""
     with quiet():
-        result = meter.code(run, seed=seed, backend=backend, trust=trust)
+        result = _kept(meter.code, out, force)(run, seed=seed, backend=backend, trust=trust)
     if as_json:
         return print_json(result)
     _print_noise([result | {"name": "this run"}], result["baselines"], [("Verdict", result)])
@@ -183,15 +197,25 @@ def _encoder(preset: str, dim: int, k: int | None, seed: int, **changes: Any) ->
     return Encoder.preset(preset, dim=dim, k=dim - 1 if k is None else k, seed=seed, **given)
 
 
+def _kept(run: Callable[..., Any], out: Path | None, force: bool) -> Callable[..., Any]:
+    """The meter, storing its result if there is a place for it."""
+    if out is None:
+        return run
+    from jepalab import runs
+
+    runs.check_destination(out, force)
+    return lambda *given, **options: runs.keep(out, "meter", run(*given, **options), force)
+
+
 def _file(data: Path | None, columns: list[str] | None, dates: str | None) -> dict[str, Any]:
     return {"data": data, "columns": columns or (), "dates": dates}
 
 
 def _print_noise(rows: list[Any], baselines: list[Any], verdicts: list[tuple[str, Any]]) -> None:
     title = "Noise against content (rel: lower is better, and the data itself has 1)"
-    print_table(title, rows + baselines, _NOISE_COLUMNS)
+    print_table(title, rows + baselines, NOISE_COLUMNS)
     for label, row in verdicts:
-        print(f"{label}: {row['verdict']}, as {_VERDICTS[row['verdict']]}.")
+        print(f"{label}: {row['verdict']}, as {VERDICTS[row['verdict']]}.")
     print()
 
 
@@ -202,8 +226,8 @@ def _train(run: Callable[..., Any], encoder: "Encoder", as_json: bool, **options
         print_json(result)
     else:
         rows = [result | {"name": "trained net"}, *result["baselines"]]
-        print_table("Error on test data (lower is better)", rows, _ERROR_COLUMNS)
-        print(f"Verdict: {result['verdict']}, as {_VERDICTS[result['verdict']]}.")
+        print_table("Error on test data (lower is better)", rows, ERROR_COLUMNS)
+        print(f"Verdict: {result['verdict']}, as {VERDICTS[result['verdict']]}.")
         best = min(rows, key=lambda row: row["test_mse"])
         if best is not rows[0]:
             print(f"A baseline beats the net: {best['name']}.")

@@ -4,35 +4,27 @@ import json
 import sys
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, redirect_stdout
+from pathlib import Path
 from typing import Annotated, Any
 
 import typer
 
+from jepalab.words import cell
+
 Json = Annotated[bool, typer.Option("--json", help="Print one JSON object and nothing else.")]
+Ray = Annotated[
+    str | None,
+    typer.Option(metavar="ADDRESS", help="Use a running Ray cluster: HOST:PORT or auto."),
+]
+Keep = Annotated[
+    Path | None, typer.Option("--out", metavar="RUN", help="Store the result, for `report`.")
+]
+Force = Annotated[bool, typer.Option("--force", help="Replace the run at --out.")]
 Seed = Annotated[int, typer.Option(help="Seed of everything random.")]
-
-_ESCAPES = {code: repr(chr(code))[1:-1] for code in (*range(32), *range(127, 160))}
-
-
-def printable(text: str) -> str:
-    """Users' text on one line, with nothing in it that a terminal would act on."""
-    return text.translate(_ESCAPES).encode(errors="backslashreplace").decode()
 
 
 def print_json(result: Mapping[str, Any]) -> None:
     print(json.dumps(result, allow_nan=False))
-
-
-def cell(value: Any) -> str:
-    if value is None:
-        return "-"
-    if isinstance(value, bool):
-        return str(value).lower()
-    if isinstance(value, float):
-        return f"{value:.4g}" if abs(value) < 1000 else f"{value:.0f}"
-    if isinstance(value, list):
-        return " to ".join(map(cell, value))
-    return printable(str(value))
 
 
 def print_keys(result: Mapping[str, Any]) -> None:

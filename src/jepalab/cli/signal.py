@@ -1,5 +1,7 @@
 """`jepalab signal ...`"""
 
+import sys
+from collections.abc import Callable
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -8,14 +10,17 @@ from typer import Argument, Option
 
 from jepalab import signal
 from jepalab.cli.output import (
+    Force,
     Json,
+    Keep,
+    Ray,
     Seed,
     print_json,
     print_keys,
     print_table,
-    printable,
     progress_bar,
 )
+from jepalab.words import FINDING_COLUMNS, printable
 
 app = typer.Typer(
     help="Find anomalies in your own signals, and forecast them.",
@@ -25,6 +30,9 @@ app = typer.Typer(
 
 File = Annotated[
     Path, Argument(metavar="FILE", help="CSV or other text, Parquet, NPY, WAV or FLAC.")
+]
+Files = Annotated[
+    list[Path], Argument(metavar="FILE", help="CSV or other text, Parquet, NPY, WAV or FLAC.")
 ]
 Columns = Annotated[
     list[str] | None,
@@ -36,15 +44,10 @@ Dates = Annotated[
 Model = Annotated[Path | None, Option(metavar="RUN", help="A model of normal from `signal fit`.")]
 Plot = Annotated[Path | None, Option(metavar="F", help="Draw the result: .png, .svg or .pdf.")]
 
-_FINDING = {
-    key: key.replace("_", " ") for key in ("start", "end", "peak", "start_time", "end_time")
-}
-_FINDING |= {key: key for key in ("channel", "kind", "score", "significant")}
-
 
 @app.command(epilog="Example: jepalab signal anomalies pump.csv --train 6000 --plot pump.png")
 def anomalies(
-    file: File,
+    files: Files,
     columns: Columns = None,
     train: Annotated[
         str | None,
@@ -65,39 +68,41 @@ def anomalies(
     ] = None,
     dates: Dates = None,
     seed: Seed = 0,
+    out: Keep = None,
+    force: Force = False,
+    ray: Ray = None,
     as_json: Json = False,
 ) -> None:
     """Find the stretches least like normal."""
-    with progress_bar("reading") as show:
-        result = signal.anomalies(
-            file,
-            columns=columns or (),
-            train=train,
-            model=model,
-            top=top,
-            labels=labels,
-            plot=plot,
-            scores=scores,
-            dates=dates,
-            seed=seed,
-            watch=show,
+    options: dict[str, Any] = {"columns": columns or (), "train": train, "model": model, "top": top}
+    options |= {"labels": labels, "plot": plot, "scores": scores, "dates": dates, "seed": seed}
+    options |= {"out": out, "force": force}
+    if ray or len(files) > 1:
+        return _print_each(
+            signal.each("anomalies", files, ray=ray, **options), _print_anomalies, as_json
         )
+    with progress_bar("reading") as show:
+        result = signal.anomalies(files[0], watch=show, **options)
     del result["scores"]
-    if as_json:
-        return print_json(result)
+    print_json(result) if as_json else _print_anomalies(result)
+
+
+def _print_anomalies(result: dict[str, Any]) -> None:
     if result["anomalies"]:
         print_table(
-            "Least like normal, worst first (rows count from 0)", result["anomalies"], _FINDING
+            "Least like normal, worst first (rows count from 0)",
+            result["anomalies"],
+            FINDING_COLUMNS,
         )
     if gaps := [gap for gap in result["missing"] if gap["samples"] > 2][:10]:
-        print_table("Missing data, not judged", gaps, _FINDING | {"samples": "samples"})
+        print_table("Missing data, not judged", gaps, FINDING_COLUMNS)
     print(printable(result.pop("verdict")) + "\n")
     _print_keys(result | (result["labels"] or {}))
 
 
 @app.command(epilog="Example: jepalab signal forecast pump.csv --horizon 120 --backtest")
 def forecast(
-    file: File,
+    files: Files,
     horizon: Annotated[int, Option(metavar="H", help="Steps ahead.")],
     columns: Columns = None,
     model: Model = None,
@@ -108,22 +113,29 @@ def forecast(
     plot: Plot = None,
     dates: Dates = None,
     seed: Seed = 0,
+    out: Keep = None,
+    force: Force = False,
+    ray: Ray = None,
     as_json: Json = False,
 ) -> None:
     """Say what comes next, with an interval."""
-    result = signal.forecast(
-        file,
-        horizon,
-        columns=columns or (),
-        model=model,
-        backtest=backtest,
-        coverage=coverage,
-        plot=plot,
-        dates=dates,
-        seed=seed,
-    )
-    if as_json:
-        return print_json(result)
+    options: dict[str, Any] = {
+        "horizon": horizon,
+        "columns": columns or (),
+        "model": model,
+        "plot": plot,
+    }
+    options |= {"backtest": backtest, "coverage": coverage, "dates": dates, "seed": seed}
+    options |= {"out": out, "force": force}
+    if ray or len(files) > 1:
+        return _print_each(
+            signal.each("forecast", files, ray=ray, **options), _print_forecast, as_json
+        )
+    result = signal.forecast(files[0], **options)
+    print_json(result) if as_json else _print_forecast(result)
+
+
+def _print_forecast(result: dict[str, Any]) -> None:
     for name, values in result["forecast"].items():
         steps = zip(
             result["times"], values, result["lower"][name], result["upper"][name], strict=True
@@ -155,7 +167,7 @@ def fit(
     train: Annotated[
         str | None, Option(metavar="N|DATE", help="Only the first N rows, or those before a date.")
     ] = None,
-    force: Annotated[bool, Option("--force", help="Replace the run at --out.")] = False,
+    force: Force = False,
     dates: Dates = None,
     seed: Seed = 0,
     as_json: Json = False,
@@ -213,8 +225,25 @@ def example(
     result = signal.example(out, seed=seed)
     if as_json:
         return print_json(result)
-    print_table("Planted faults", result["faults"], _FINDING)
+    print_table("Planted faults", result["faults"], FINDING_COLUMNS)
     print_keys(result)
+
+
+def _print_each(
+    results: list[dict[str, Any]], show: Callable[[dict[str, Any]], None], as_json: bool
+) -> None:
+    """A refused file does not cost the others their results, but the exit status is 2."""
+    if as_json:
+        print_json({"results": results})
+    for result in results:
+        if "error" in result:
+            print(printable(f"error: {result['error']}"), file=sys.stderr)
+        elif not as_json:
+            print(printable(f"== {result['file']}: {result['input']}"))
+            show(result)
+            print()
+    if any("error" in result for result in results):
+        raise typer.Exit(2)
 
 
 def _digits(values: list[float]) -> list[str]:

@@ -111,7 +111,7 @@ def similar(
     top: int | None = None,
     min_score: float = 0.7,
     min_tokens: int = 12,
-    backend: str = "jax",
+    backend: str | None = None,
     trust: bool = False,
 ) -> list[dict[str, Any]]:
     """Pairs `a`, `b` (each `file:line`) with a `score` from 0 to 1, best first.

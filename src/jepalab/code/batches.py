@@ -45,34 +45,39 @@ def with_bos(rows: Ids) -> Ids:
 class Batcher:
     """Turns a stream into blocks of batches. A block depends only on the seed and its number."""
 
-    def __init__(self, stream: Stream, batch: int, shards: int | None, seed: int) -> None:
-        self.steps = max(1, _BLOCK_PAIRS // batch)
-        self._leading = (self.steps, shards) if shards else (self.steps,)
+    def __init__(
+        self, stream: Stream, batch: int, shards: int | None, seed: int, pairs: int = _BLOCK_PAIRS
+    ) -> None:
+        self.steps = max(1, pairs // batch)
+        self.leading = (self.steps, shards) if shards else (self.steps,)
         batch //= shards or 1
-        self._stream, self._batch, self._seed = stream, batch, seed
+        self._stream, self.rows, self.seed = stream, batch, seed
 
         # A census of training spans, the same for every seed so that shapes and banks are too.
-        pairs = _CENSUS_PAIRS if stream.task == "mask" else _BLOCK_PAIRS
-        spans = stream.draw(np.random.default_rng(0), max(pairs, batch)).span
+        census = _CENSUS_PAIRS if stream.task == "mask" else _BLOCK_PAIRS
+        spans = stream.draw(np.random.default_rng(0), max(census, batch)).span
         hashes = digest(spans)
         self._hashes, first, count = np.unique(hashes, return_index=True, return_counts=True)
-        self._share = count / len(spans)
+        self.spans = spans[first]
+        shares = np.append(count / len(spans), 0.5 / _CENSUS_PAIRS)
+        logs = np.log1p(-((1 - shares) ** batch))  # of turning up in a batch
+        self.log_chances, self.unseen_log_chance = logs[:-1], logs[-1]
         self.bank: Ids = spans[first[np.argsort(-count, kind="stable")[:_BANK_SPANS]]]
 
         singles = np.bincount(spans[lengths(spans) == 1, 0], minlength=len(stream.vocabulary))
         anchors = np.argsort(-singles, kind="stable")[: len(TOKENS)].astype(np.int32)
-        self._anchors = fit_width(anchors[:, None], spans.shape[1])
+        self.anchors = fit_width(anchors[:, None], spans.shape[1])
         self._place = np.full(len(stream.vocabulary), -1, np.int32)
         self._place[anchors] = np.arange(len(anchors))
         # Room for the other spans of all but about one batch in twenty.
         others = np.where(self._anchor_of(spans) < 0, hashes, 0)[: len(spans) // batch * batch]
         needed = [np.count_nonzero(np.unique(row)) for row in others.reshape(-1, batch)[:200]]
-        self._room = -(-int(np.quantile(needed, 0.95)) // 8) * 8
+        self.room = -(-int(np.quantile(needed, 0.95)) // 8) * 8
 
     def block(self, number: int) -> Batch:
         """`steps` batches: every field has a leading axis, one row a step, then any shards."""
-        rng = np.random.default_rng([self._seed, 2, number])
-        steps, batch, fixed = math.prod(self._leading), self._batch, len(self._anchors)
+        rng = np.random.default_rng([self.seed, 2, number])
+        steps, batch, fixed = math.prod(self.leading), self.rows, len(self.anchors)
         pairs = self._stream.draw(rng, steps * batch)
 
         answer = self._anchor_of(pairs.span)
@@ -83,12 +88,12 @@ class Batcher:
         _, first, twin = np.unique(keyed, return_index=True, return_inverse=True)
         step = other[first] // batch
         column = fixed + np.arange(len(first)) - np.searchsorted(step, step)
-        fits = column < fixed + self._room
+        fits = column < fixed + self.room
         answer[other] = np.where(fits, column, -1)[twin]
 
-        shape = (steps, fixed + self._room)
+        shape = (steps, fixed + self.room)
         candidates = np.zeros((*shape, 1 + pairs.span.shape[1]), np.int32)
-        candidates[..., 0], candidates[:, :fixed, 1:] = BOS, self._anchors
+        candidates[..., 0], candidates[:, :fixed, 1:] = BOS, self.anchors
         candidates[step[fits], column[fits], 1:] = pairs.span[other[first[fits]]]
         log_chance = np.full(shape, 1e4, np.float32)
         log_chance[:, :fixed] = 0
@@ -101,12 +106,11 @@ class Batcher:
             log_chance=log_chance,
             key=rng.integers(2**32, size=(steps, 2), dtype=np.uint32),
         )
-        return Batch(*(field.reshape(*self._leading, *field.shape[1:]) for field in flat))
+        return Batch(*(field.reshape(*self.leading, *field.shape[1:]) for field in flat))
 
     def _anchor_of(self, spans: Ids) -> Ids:
         return np.where(spans[:, 1:2].any(axis=1), -1, self._place[spans[:, 0]]).astype(np.int32)
 
     def _log_chance(self, hashes: NDArray[np.uint64]) -> NDArray[np.float64]:
         at = np.minimum(np.searchsorted(self._hashes, hashes), len(self._hashes) - 1)
-        share = np.where(self._hashes[at] == hashes, self._share[at], 0.5 / _CENSUS_PAIRS)
-        return np.asarray(np.log1p(-((1 - share) ** self._batch)))
+        return np.where(self._hashes[at] == hashes, self.log_chances[at], self.unseen_log_chance)

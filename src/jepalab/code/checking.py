@@ -14,7 +14,7 @@ from jepalab.code.project.text import file_of, lay_out
 from jepalab.code.stored import Run, load
 from jepalab.errors import InputError, check_range
 
-THRESHOLD = 4.0
+THRESHOLD = 1.25
 
 log = logging.getLogger(__name__)
 
@@ -24,11 +24,11 @@ def check(
     paths: files.Paths,
     *,
     threshold: float = THRESHOLD,
-    backend: str = "jax",
+    backend: str | None = None,
     trust: bool = False,
 ) -> list[dict[str, Any]]:
-    """Findings in the order of the files. A `score` is the log odds of a slip, roughly."""
-    check_range("--threshold", threshold, 0, 100)
+    """Findings in the order of the files. A `score` is like the log odds of a slip."""
+    check_range("--threshold", threshold, -10, 100)
     run = load(run, backend, trust)
     if not isinstance(model := run.model, Ranker):
         raise InputError(

@@ -15,6 +15,14 @@ from jepalab.machine import peak_memory_mb
 log = logging.getLogger(__name__)
 
 
+def exam_of(run: Run) -> Exam:
+    """For a model of windows."""
+    held = run.files and run.files.validation
+    return (
+        Exam(held, corpus.FAMILIES) if isinstance(held, Pairs) else synthetic.exam(run.model.task)
+    )
+
+
 def _score(run: Run, others: list[files.Document] | None, tables: bool) -> Scores:
     model, held = run.model, run.files.validation if run.files else None
     if not isinstance(model, Model):
@@ -26,8 +34,7 @@ def _score(run: Run, others: list[files.Document] | None, tables: bool) -> Score
         )
     if others:
         return score(model, corpus.exam(others, model.vocabulary), tables)
-    exam = Exam(held, corpus.FAMILIES) if isinstance(held, Pairs) else synthetic.exam(model.task)
-    return score(model, exam, tables)
+    return score(model, exam_of(run), tables)
 
 
 def report(
@@ -56,7 +63,7 @@ def evaluate(
     run: str | os.PathLike[str] | Run,
     paths: files.Paths = (),
     *,
-    backend: str = "jax",
+    backend: str | None = None,
     trust: bool = False,
     started: float | None = None,
 ) -> Scores:

@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import lru_cache
-from typing import Protocol
+from typing import Any, Protocol
 
 import numpy as np
 from threadpoolctl import threadpool_limits
@@ -38,6 +38,9 @@ class Progress:
     effective_rank: float
 
 
+Watch = Callable[[Progress], None]
+
+
 class _Chore:
     """Work done off the clock: at once, then seldom enough to add only a few percent."""
 
@@ -52,19 +55,28 @@ class _Chore:
             self._due = now + max(self._every, 30 * cost)
 
 
-def run_loop(run: Run, batcher: Batcher, watch: Callable[[Progress], None] | None) -> None:
-    """Train until the budget is spent or Ctrl-C is pressed, and save the run."""
+def run_loop(
+    run: Run, batcher: Batcher, watch: Watch | None, ready: Callable[[], None] = lambda: None
+) -> None:
+    """Train until the budget is spent or Ctrl-C is pressed, and save the run.
+
+    `ready` is called when compiling is over and the clock starts.
+    """
     try:
-        _loop(run, batcher, watch)
+        _loop(run, batcher, watch, ready)
     except FloatingPointError as error:
-        kept = f"; {run.folder} holds an earlier checkpoint" if run.training.history else ""
+        kept = (
+            f"; {run.folder} holds an earlier checkpoint"
+            if run.folder.name and run.training.history
+            else ""
+        )
         raise InputError(
             f"{run.model.recipe.name}: {error} by step {run.training.steps}, so training stopped;"
             f" lower the learning rate or look for a division by zero{kept}"
         ) from error
 
 
-def _loop(run: Run, batcher: Batcher, watch: Callable[[Progress], None] | None) -> None:
+def _loop(run: Run, batcher: Batcher, watch: Watch | None, ready: Callable[[], None]) -> None:
     model, training = run.model, run.training
     backend, recipe = model.backend, model.recipe
     block = lru_cache(maxsize=2)(batcher.block)
@@ -78,6 +90,8 @@ def _loop(run: Run, batcher: Batcher, watch: Callable[[Progress], None] | None) 
         inputs = block(training.steps // batcher.steps), np.full(batcher.steps, 0.5, np.float32)
         model.state, _ = steps(model.state, inputs, 0, 0)
         backend.wait(model.state)
+    model.batch_embeddings(inputs[0])
+    ready()
     rank = loss = pace = 0.0
 
     def measure() -> None:
@@ -88,7 +102,8 @@ def _loop(run: Run, batcher: Batcher, watch: Callable[[Progress], None] | None) 
         rank = effective_rank(embeddings)
         # Points thin out with time, so that a long run's record stays small.
         if not training.history or training.seconds > 1.01 * training.history[-1]["seconds"]:
-            point = {"seconds": training.seconds, "steps": training.steps}
+            point: dict[str, Any] = {"seconds": training.seconds, "steps": training.steps}
+            point |= {"accuracy_pct": run.accuracy()} if run.accuracy else {}
             training.history.append(point | {"loss": loss, "effective_rank": rank})
 
     meter = _Chore(measure, every=0.5)

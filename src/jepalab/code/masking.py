@@ -34,16 +34,17 @@ def windows(
     high: Places,
     width: int,
     reach: Places | int,
+    xp: Any = np,
 ) -> tuple[Ids, Ids]:
     """Contexts [n, width] and spans [n, MAX_SPAN] for holes `start:start + span` in a long text.
 
-    A context stays inside `low:high`, and within `reach` tokens of its hole.
+    A context stays inside `low:high`, and within `reach` tokens of its hole. `xp` is NumPy or
+    `jax.numpy`.
     """
-    first, stop = np.maximum(low, start - reach), np.minimum(high, start + span + reach)
+    first, stop = xp.maximum(low, start - reach), xp.minimum(high, start + span + reach)
     start, span, first, stop = (x.astype(np.int32)[:, None] for x in (start, span, first, stop))
-    at = np.add(first, np.arange(width, dtype=np.int32))
+    at = first + np.arange(width, dtype=np.int32)
     at += (at > start) * (span - 1)
-    context = ids.take(at, mode="clip") * (at < stop)
-    np.put_along_axis(context, start - first, MASK, axis=1)
+    context = xp.where(at == start, np.int32(MASK), ids.take(at, mode="clip") * (at < stop))
     offset = np.arange(MAX_SPAN)
     return context, ids.take(start + offset, mode="clip") * (offset < span)

@@ -17,7 +17,11 @@ _TRIPLES = 1024
 
 
 def code(
-    run: str | os.PathLike[str] | Run, *, seed: int = 0, backend: str = "jax", trust: bool = False
+    run: str | os.PathLike[str] | Run,
+    *,
+    seed: int = 0,
+    backend: str | None = None,
+    trust: bool = False,
 ) -> dict[str, Any]:
     """`rel` and its verdict for a run's embeddings, beside the untrained model and token counts."""
     model = load(run, backend, trust).model

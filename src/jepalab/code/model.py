@@ -2,7 +2,7 @@
 
 import copy
 from collections.abc import Callable, Sequence
-from functools import partial
+from functools import cached_property, partial
 from typing import Any, Self
 
 import numpy as np
@@ -30,7 +30,10 @@ class Learner:
         self.recipe, self.backend, self.task, self.seed = recipe, backend, task, seed
         self._problem = problem
         self._compiled: dict[str, Callable[..., Tree]] = {}
-        self.state = self.first_state()
+
+    @cached_property
+    def state(self) -> Tree:
+        return self.first_state()
 
     def first_state(self) -> Tree:
         with self.recipe.blamed():
@@ -101,7 +104,7 @@ class Model(Learner):
 
     def batch_embeddings(self, block: Batch) -> Floats:
         """Of some contexts of a block of training batches, for the collapse meter."""
-        return self.predict(block.context.reshape(-1, self.width + 1)[:_ROWS, 1:])[0]
+        return self.predict(np.asarray(block.context.reshape(-1, self.width + 1)[:_ROWS, 1:]))[0]
 
     def predict(self, contexts: Ids) -> tuple[Floats, Floats]:
         """Each context's embedding, and its prediction scaled to length 1."""

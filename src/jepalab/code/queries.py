@@ -31,7 +31,7 @@ def fill(
     *,
     top: int = 10,
     max_span: int = MAX_SPAN,
-    backend: str = "jax",
+    backend: str | None = None,
     trust: bool = False,
 ) -> dict[str, Any]:
     """Rank answers for the one MASK in `text`.
@@ -50,7 +50,7 @@ def fill_batch(
     *,
     top: int = 10,
     max_span: int = MAX_SPAN,
-    backend: str = "jax",
+    backend: str | None = None,
     trust: bool = False,
 ) -> list[dict[str, Any]]:
     """`fill` for many texts. A mapping's keys name its texts in messages."""
@@ -108,7 +108,7 @@ def embed(
     paths: files.Paths,
     *,
     out: str | os.PathLike[str] | None = None,
-    backend: str = "jax",
+    backend: str | None = None,
     trust: bool = False,
 ) -> tuple[Floats, list[dict[str, Any]]]:
     """One embedding [forms, size] for each top-level form, and each form's path and line."""

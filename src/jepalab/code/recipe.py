@@ -20,13 +20,17 @@ SHIPPED = ("fast", "classic", "real")
 MAX_BATCH = 8192
 # Runs keep their recipe's source. When a shipped recipe changes, its old hash goes here, so that
 # runs made with it still open without --trust.
-_RETIRED: frozenset[str] = frozenset()
+_RETIRED: frozenset[str] = frozenset(
+    {"1a53f6af0686bc361c2a04c5d676874fdd1d4c91eafe7ee1aa9a210a81923ebd"}
+)
 
 
 class Recipe:
     """A recipe's code together with its settings."""
 
-    def __init__(self, name: str, source: str, preset: str, changes: Mapping[str, Any]) -> None:
+    def __init__(
+        self, name: str, source: str, preset: str, changes: Mapping[str, Any], on_gpu: bool = False
+    ) -> None:
         self.name, self.source = name, source
         self.module: Any = ModuleType(f"jepalab_recipe_{sha256(source.encode())[:12]}")
         sys.modules[self.module.__name__] = self.module  # dataclasses look their module up
@@ -39,7 +43,8 @@ class Recipe:
             raise InputError(f"{name}: `Settings` must be a dataclass")
         with self.blamed():
             presets = getattr(self.module, "PRESETS", {})
-            defaults = vars(self.module.Settings(**presets.get(preset, {})))
+            chosen = presets.get(preset, {}) | presets.get(f"{preset} on a GPU" * on_gpu, {})
+            defaults = vars(self.module.Settings(**chosen))
         if "batch" not in defaults:
             raise InputError(f"{name}: `Settings` must have a field `batch`")
         checked = {key: self._checked(key, value, defaults) for key, value in changes.items()}
@@ -53,15 +58,19 @@ class Recipe:
 
     @classmethod
     def find(
-        cls, name: str | os.PathLike[str], preset: str, changes: Mapping[str, Any]
+        cls,
+        name: str | os.PathLike[str],
+        preset: str,
+        changes: Mapping[str, Any],
+        on_gpu: bool = False,
     ) -> "Recipe":
         name = os.fspath(name)
         name = "real" if (name, preset) == ("fast", "real") else name
         if name in SHIPPED:
-            return cls(name, _shipped_source(name), preset, changes)
+            return cls(name, _shipped_source(name), preset, changes, on_gpu)
         if not name.endswith(".py"):
             raise InputError(f"no recipe is called {name!r}; give {', '.join(SHIPPED)} or FILE.py")
-        return cls(name, read_text(Path(name)), preset, changes)
+        return cls(name, read_text(Path(name)), preset, changes, on_gpu)
 
     def _checked(self, key: str, value: Any, defaults: dict[str, Any]) -> Any:
         if key not in defaults:

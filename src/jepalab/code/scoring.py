@@ -44,6 +44,9 @@ class Sitting:
         truth, hashes = digest(pairs.span), digest(candidates)
         self.marks = _Marks(hashes[self.answer] == truth, hashes[blind] == truth)
 
+    def is_collapsed(self) -> bool:
+        return any(map(meters.is_collapsed, (self.embedding, self.prediction, self.prototypes)))
+
 
 def score(model: Model, exam: Exam, tables: bool = False) -> Scores:
     """The scores of docs/scores.md; with `tables`, also by family and by span length."""
@@ -89,9 +92,7 @@ def score(model: Model, exam: Exam, tables: bool = False) -> Scores:
         intervals["probe_acc_pct"] = _interval(named, pairs)
     scores["effective_rank"] = meters.effective_rank(ours.embedding)
     scores["untrained_effective_rank"] = meters.effective_rank(theirs.embedding)
-    scores["collapsed"] = any(
-        map(meters.is_collapsed, (ours.embedding, ours.prediction, ours.prototypes))
-    )
+    scores["collapsed"] = ours.is_collapsed()
     scores["intervals"] = intervals
     if tables:
         if exam.holes:

@@ -28,13 +28,16 @@ def stream(task: str) -> Stream:
 
 
 def exam(task: str, split: str = "validation") -> Exam:
-    """The same for every run. `split` can name the value task's sealed `test`."""
+    """The same for every run. `split` can name the sealed `test`."""
     families = tuple(f"{letter} {name}" for letter, name in grammar().families.items())
     rng = np.random.default_rng([VALIDATION_SEED, 1])
     probe = stream(task).draw(rng, _PROBE_PAIRS)
     if task == "value":
         return Exam(value_pairs(rng, _VALUE_PAIRS, split), families, probe=probe)
-    return Exam(validation_pairs(), families, mask_pairs(rng, _REGRET_HOLES, single=True), probe)
+    if split == "test":  # the stream has no end, so other draws are unseen
+        rng = np.random.default_rng([VALIDATION_SEED, 2])
+    pairs = mask_pairs(rng, _VALIDATION_PAIRS) if split == "test" else validation_pairs()
+    return Exam(pairs, families, mask_pairs(rng, _REGRET_HOLES, single=True), probe)
 
 
 def mask_pairs(rng: np.random.Generator, n: int, single: bool = False) -> Pairs:
@@ -66,7 +69,7 @@ def validation_pairs() -> Pairs:
             return _from_text(body.decode())
     pairs = mask_pairs(np.random.default_rng(VALIDATION_SEED), _VALIDATION_PAIRS)
     if path:
-        body = _to_text(pairs).encode()
+        body = to_text(pairs).encode()
         with contextlib.suppress(OSError):
             write_atomically(path, f"# sha256 {sha256(body)}\n".encode() + body)
     return pairs
@@ -93,7 +96,7 @@ def sample(
     return samples
 
 
-def _to_text(pairs: Pairs) -> str:
+def to_text(pairs: Pairs) -> str:
     letters, words = list(grammar().families), Vocabulary().decode
     return "".join(
         f"{letters[family]}\t{' '.join(words(context))}\t{' '.join(words(span))}\n"

@@ -8,19 +8,24 @@ from collections import Counter
 from collections.abc import Callable, Mapping
 from dataclasses import replace
 from pathlib import Path
+from statistics import fmean, stdev
 from typing import Any
 
 from jepalab import runs
 from jepalab.code import batches, corpus, files, stored, synthetic
+from jepalab.code.diagnosis import quick_accuracy
 from jepalab.code.evaluation import report
 from jepalab.code.loop import Batcher, Progress, run_loop
 from jepalab.code.model import Model
 from jepalab.code.recipe import Recipe
+from jepalab.code.seeds import train_together
 from jepalab.code.stored import Files, Run, Training
 from jepalab.errors import InputError, check_range, check_seed
 from jepalab.nn.backend import get_backend
 
 DEFAULT_SECONDS, CLASSIC_SECONDS = 15.0, 120.0
+MAX_SEEDS = 64
+_GPU_STEPS = 128  # in one call
 RUNS = Path("runs")
 
 log = logging.getLogger(__name__)
@@ -35,57 +40,95 @@ def train(
     seconds: float | None = None,
     steps: int | None = None,
     seed: int | None = None,
-    backend: str = "jax",
+    seeds: int = 1,
+    backend: str | None = None,
     out: str | os.PathLike[str] | None = None,
     resume: bool = False,
     force: bool = False,
     trust: bool = False,
     watch: Callable[[Progress], None] | None = None,
     started: float | None = None,
+    documents: list[files.Document] | None = None,
 ) -> dict[str, Any]:
     """Train on the synthetic stream, or on the Clojure under `paths`, and return the scores.
 
     A new run defaults to the mask task, the `fast` recipe, seed 0 and a new folder under `runs/`.
     A resumed run keeps its own choices, except that it may be given another budget. After Ctrl-C
     the run is saved and scored, and the result has `finished` false. `started` is the
-    `time.perf_counter()` that `total_seconds` counts from.
+    `time.perf_counter()` that `total_seconds` counts from. `documents`, already split, can stand
+    in for `paths`. With `seeds`, that many train at once, into folders under `out`.
     """
     started = time.perf_counter() if started is None else started
     sources, settings = files.as_paths(paths), settings or {}
     _check_budget(seconds, steps)
+    check_range("--seeds", seeds, 1, MAX_SEEDS)
     if resume:
-        if force:
-            raise InputError("--resume goes on with a run and --force replaces it; give one")
+        if force or seeds > 1:
+            raise InputError("--resume goes on with one run, so it takes no --force or --seeds")
         run = stored.load(out or _newest_unfinished(), backend, trust)
         _check_unchanged(run, task, recipe, settings, seed)
-        batcher = _reopen(run, sources)
+        made, batchers = [run], [_reopen(run, sources)]
         if seconds or steps:
             run.training.budget_seconds, run.training.budget_steps = seconds, steps
             run.training.finished = False
     else:
-        task, seed = task or "mask", check_seed(seed or 0)
-        if sources and task != "mask":
+        task, seed, is_real = task or "mask", check_seed(seed or 0), bool(sources or documents)
+        if is_real and task != "mask":
             raise InputError("real code has only the mask task: it is never evaluated")
-        chosen = Recipe.find(recipe or "fast", "real" if sources else task, settings)
+        chosen = Recipe.find(
+            recipe or "fast", "real" if is_real else task, settings, on_gpu(backend)
+        )
         folder = Path(out) if out else _new_folder(chosen.name, task)
-        runs.check_destination(folder, force)
+        folders = [folder / f"seed-{seed + n}" for n in range(seeds)] if seeds > 1 else [folder]
+        for one in folders:
+            runs.check_destination(one, force)
         if not (seconds or steps):
             seconds = CLASSIC_SECONDS if chosen.name == "classic" else DEFAULT_SECONDS
-        documents = files.hold_out(files.read_documents(sources)) if sources else []
-        model, batcher = start(chosen, task, documents, seed, backend)
-        run = Run(folder, model, Training(seconds, steps), _files(sources, documents, model))
-        run.may_replace = force
-    if not run.training.finished:
-        run_loop(run, batcher, watch)
-    if not run.training.finished:
-        log.warning("stopped early and saved; go on with --resume --out %s", run.folder)
-    scores = report(run, started)
-    runs.amend(run.folder, scores=scores)
-    return scores
+        documents = files.hold_out(files.read_documents(sources)) if sources else documents or []
+        begun = [start(chosen, task, documents, seed + n, backend) for n in range(seeds)]
+        read, batchers = _files(sources, documents, begun[0][0]), [batcher for _, batcher in begun]
+        made = [
+            Run(one, model, Training(seconds, steps), read, may_replace=force)
+            for one, (model, _) in zip(folders, begun, strict=True)
+        ]
+    if seeds > 1:
+        train_together(made, batchers, watch)
+    elif not made[0].training.finished:
+        made[0].accuracy = quick_accuracy(made[0])
+        run_loop(made[0], batchers[0], watch)
+    results = []
+    for run in made:
+        if not run.training.finished:
+            log.warning("stopped early and saved; go on with --resume --out %s", run.folder)
+        results.append(report(run, started))
+        runs.amend(run.folder, scores=results[-1])
+    return results[0] if seeds == 1 else _summary(results)
+
+
+def _summary(results: list[dict[str, Any]]) -> dict[str, Any]:
+    """Each score's mean over the seeds, and its standard deviation."""
+    summary: dict[str, Any] = {}
+    for key, value in results[0].items():
+        values = [one[key] for one in results]
+        if key.endswith(("_pct", "_cos", "_rank")) and value is not None:
+            summary |= {key: fmean(values), f"{key}_sd": stdev(values)}
+        elif key not in ("intervals", "seed"):
+            summary[key] = values[-1]
+    return summary | {
+        "collapsed": any(one["collapsed"] for one in results),
+        "pairs_per_second": sum(one["pairs_per_second"] for one in results),
+        "run": str(Path(results[0]["run"]).parent),
+        "seeds": results,
+    }
+
+
+def on_gpu(backend: str | None) -> bool:
+    """An Apple GPU does not count: a large batch is not free there."""
+    return get_backend(backend).device.startswith("cuda")
 
 
 def start(
-    recipe: Recipe, task: str, documents: list[files.Document], seed: int, backend: str
+    recipe: Recipe, task: str, documents: list[files.Document], seed: int, backend: str | None
 ) -> tuple[stored.AnyModel, Batcher]:
     """An untrained model, and the batches it will see."""
     if recipe.ranks:
@@ -97,7 +140,14 @@ def start(
         ranker = Ranker.of(recipe, get_backend(backend), training, seed)
         return ranker, ranker.batcher()
     stream = corpus.stream(documents) if documents else synthetic.stream(task)
-    batcher = batches.Batcher(stream, recipe.settings.batch, recipe.shards, seed)
+    sampling = stream, recipe.settings.batch, recipe.shards, seed
+    batcher: batches.Batcher
+    if on_gpu(backend) and task == "mask" and not documents:
+        from jepalab.code import device
+
+        batcher = device.Batcher(*sampling, _GPU_STEPS * recipe.settings.batch)
+    else:
+        batcher = batches.Batcher(*sampling)
     sizes = stream.vocabulary, stream.width, batcher.bank
     return Model(recipe, get_backend(backend), task, *sizes, seed), batcher
 
@@ -112,7 +162,7 @@ def _files(
     log.info("files: %d to train on, %d to score on, %d sealed", *counts)
     held = [one for one in documents if one.split == "validation"]
     return Files(
-        [str(path.resolve()) for path in sources],
+        [str(path.resolve()) for path in sources or [one.path for one in documents]],
         [one.entry() for one in documents],
         corpus.exam(held, model.vocabulary).pairs
         if isinstance(model, Model)

@@ -7,12 +7,12 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import ArrayLike
 
-from jepalab.cube import checks
+from jepalab.cube import accelerated, checks
 from jepalab.cube.checks import Floats32
 from jepalab.cube.definition import Reservoir
 from jepalab.cube.kernels.reservoir import TILE, Episodes, radius_factor
-from jepalab.cube.kernels.threads import thread_count
 from jepalab.errors import InputError, check_range
+from jepalab.machine import thread_count
 
 PRESETS: dict[str, dict[str, Any]] = {
     "classic": {},
@@ -92,10 +92,18 @@ class Encoder:
     def _episodes(self) -> Episodes:
         return Episodes(self.reservoir, int(self.passes), self.leak)
 
-    def encode(self, fields: ArrayLike) -> Floats32:
-        """[..., 2**dim] -> [..., 2**k]. Faces nest: a code's first half is the code for k - 1."""
+    def encode(self, fields: ArrayLike, *, backend: str | None = None) -> Floats32:
+        """[..., 2**dim] -> [..., 2**k]. Faces nest: a code's first half is the code for k - 1.
+
+        With `backend`, "jax" or "mlx", it runs there, and so on a GPU if there is one.
+        """
         rows, leading = checks.as_rows("fields", fields, self.field_size)
-        return self._episodes.run(rows, self.code_size).reshape(*leading, self.code_size)
+        if backend:
+            settings = int(self.passes), self.leak, self.code_size
+            codes = accelerated.encode(backend, self.reservoir, rows, *settings)
+        else:
+            codes = self._episodes.run(rows, self.code_size)
+        return codes.reshape(*leading, self.code_size)
 
     def settings(self) -> dict[str, Any]:
         """The settings as plain Python numbers."""

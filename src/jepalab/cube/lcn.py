@@ -7,13 +7,14 @@ from dataclasses import dataclass, field
 import numpy as np
 from numpy.typing import ArrayLike
 
-from jepalab.cube import checks
+from jepalab.cube import accelerated, checks
 from jepalab.cube.checks import Floats32
 from jepalab.cube.kernels import lcn as kernels
 from jepalab.cube.kernels.memory import BLOCK, aligned_zeros, pack, unpack
 from jepalab.cube.kernels.threads import share, threads_for
 from jepalab.errors import InputError, check_range
 from jepalab.meters import mse
+from jepalab.nn.backend import check_backend
 
 Watch = Callable[[float, float], None]  # takes the fraction done and the present error
 MAX_DEPTH, MAX_SPAN = 4096, 64
@@ -59,12 +60,19 @@ class LCN:
     """Each depth reads the last `span` fields at each vertex's neighbours, with its own weights."""
 
     def __init__(
-        self, dim: int, depth: int, span: int = 5, last_tanh: bool = True, seed: int = 0
+        self,
+        dim: int,
+        depth: int,
+        span: int = 5,
+        last_tanh: bool = True,
+        seed: int = 0,
+        backend: str | None = None,
     ) -> None:
         check_shape(dim, depth, span)
         checks.whole("seed", seed, 0, 2**63 - 1)
         self.dim, self.depth, self.span = int(dim), int(depth), int(span)
         self.last_tanh, self.size = bool(last_tanh), 1 << self.dim
+        self.backend = backend and check_backend(backend)  # None: the CPU kernels
         self._rng = np.random.default_rng([seed, 1])
         weights = self._rng.standard_normal((depth, dim, span, self.size), np.float32)
         weights *= np.float32((dim * span) ** -0.5)
@@ -90,6 +98,8 @@ class LCN:
 
     def run(self, rows: Floats32, width: int) -> Floats32:
         """`predict` for contiguous float32 [n, at most N] that has been checked already."""
+        if self.backend:
+            return accelerated.predict(self.backend, self.weights, self.last_tanh, rows, width)
         outputs = np.empty((len(rows), width), np.float32)
 
         def work(_: int, part: slice) -> None:
@@ -121,13 +131,21 @@ class LCN:
         if held:
             checks.same_count(targets=y.shape[1:], validation_targets=held[1].shape[1:])
         batch = min(schedule.batch_size or len(x), len(x))
-        trainer, starts = _Trainer(self, x, y, batch), range(0, len(x), batch)
+        trainer: _Trainer | accelerated.Trainer
+        if self.backend:
+            trainer = accelerated.Trainer(self.backend, self.weights, self.last_tanh, x, y, batch)
+        else:
+            trainer = _Trainer(self, x, y, batch)
         kept, least = self._packed.copy(), math.inf
         for epoch in range(schedule.epochs):
-            order, error = self._rng.permutation(len(x)), 0.0
-            for start in starts:
-                error += trainer.add_gradient(order[start : start + batch])
-                trainer.step(schedule.rate_at((epoch + start / len(x)) / schedule.epochs))
+            fractions = (
+                (epoch + start / len(x)) / schedule.epochs for start in range(0, len(x), batch)
+            )
+            error = trainer.epoch(
+                self._rng.permutation(len(x)), list(map(schedule.rate_at, fractions))
+            )
+            if isinstance(trainer, accelerated.Trainer) and (held or epoch == schedule.epochs - 1):
+                self._packed = pack(trainer.weights)
             if not math.isfinite(error):
                 self._packed[:] = kept
                 raise InputError(
@@ -163,6 +181,7 @@ class _Trainer:
 
     def __init__(self, net: LCN, inputs: Floats32, targets: Floats32, batch: int) -> None:
         weights = self._weights = net._packed
+        self._batch = batch
         self._problem = weights, net.last_tanh, inputs, targets
         self._threads = threads_for(batch, kernels.TILE, 3 * weights.size)
         self._step_threads = threads_for(weights.size, BLOCK, 10)
@@ -171,6 +190,14 @@ class _Trainer:
         self.gradients = aligned_zeros(self._threads, *weights.shape)
         self._stacks = aligned_zeros(self._threads, stack)
         self._moments, self._steps = aligned_zeros(2, weights.size), 0
+
+    def epoch(self, order: kernels.Rows, rates: list[float]) -> float:
+        """The summed squared error along the way."""
+        error = 0.0
+        for start, rate in zip(range(0, len(order), self._batch), rates, strict=True):
+            error += self.add_gradient(order[start : start + self._batch])
+            self.step(rate)
+        return error
 
     def add_gradient(self, rows: kernels.Rows) -> float:
         def work(thread: int, part: slice) -> float:

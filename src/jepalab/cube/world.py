@@ -16,6 +16,7 @@ from jepalab.cube.definition import Reservoir
 from jepalab.cube.encoder import ActionEncoder, Encoder
 from jepalab.cube.lcn import LCN, History, Schedule, Watch, check_shape
 from jepalab.errors import InputError, check_range
+from jepalab.nn.backend import check_backend
 
 KIND = "world model"
 
@@ -23,7 +24,8 @@ KIND = "world model"
 class WorldModel:
     """An LCN on the codes of a frozen encoder. Its first `fit` decides whether it takes actions.
 
-    `depth` is 3k unless given. Arrays may have any leading axes, or none.
+    `depth` is 3k unless given. Arrays may have any leading axes, or none. With `backend`, "jax"
+    or "mlx", it runs there and not in the CPU kernels.
     """
 
     def __init__(
@@ -35,8 +37,9 @@ class WorldModel:
         last_tanh: bool = True,
         action_scale: float = 0.5,
         seed: int = 0,
+        backend: str | None = None,
     ) -> None:
-        self.encoder = encoder
+        self.encoder, self.backend = encoder, backend and check_backend(backend)
         self.depth, self.span = 3 * encoder.k if depth is None else depth, span
         check_shape(encoder.k, self.depth, span)
         check_range("action_scale", action_scale, 0, 1000)
@@ -51,7 +54,7 @@ class WorldModel:
         return ActionEncoder(**self.encoder.settings() | {"dim": self.encoder.k})
 
     def encode(self, fields: ArrayLike) -> Floats32:
-        return self.encoder.encode(fields)
+        return self.encoder.encode(fields, backend=self.backend)
 
     def encode_action(self, actions: ArrayLike) -> Floats32:
         """Action vectors [..., at most 2**k] -> action codes [..., 2**k].
@@ -64,7 +67,7 @@ class WorldModel:
                 f"an action has at most 2**k = {self._size} values, not {rows.shape[1]};"
                 " give n actions as [n, values]"
             )
-        codes = self.action_encoder.encode(stripes(rows, self._size))
+        codes = self.action_encoder.encode(stripes(rows, self._size), backend=self.backend)
         return (codes * np.float32(self.action_scale)).reshape(*leading, self._size)
 
     def fit(
@@ -87,7 +90,7 @@ class WorldModel:
         """
         schedule = Schedule(epochs, batch_size, rate, final_rate)
         dim = self.encoder.k + (actions is not None)
-        net = self.net or LCN(dim, self.depth, self.span, self.last_tanh, self.seed)
+        net = self.net or LCN(dim, self.depth, self.span, self.last_tanh, self.seed, self.backend)
 
         def samples(now: Any, then: Any, moves: Any = None) -> tuple[Floats32, Floats32]:
             inputs, leading = self._inputs(net, now, moves)
@@ -171,7 +174,7 @@ class WorldModel:
         runs.save(Path(folder), runs.Stored(KIND, record, tensors), force)
 
     @classmethod
-    def load(cls, folder: str | os.PathLike[str]) -> Self:
+    def load(cls, folder: str | os.PathLike[str], *, backend: str | None = None) -> Self:
         stored = runs.load(Path(folder), KIND)
         record, tensors = stored.record, stored.tensors
 
@@ -180,12 +183,16 @@ class WorldModel:
             return encoder.with_reservoir(Reservoir(*parts))
 
         with runs.reading(Path(folder)):
-            model = cls(restored("encoder", Encoder(**record["encoder"])), **record["settings"])
+            model = cls(
+                restored("encoder", Encoder(**record["encoder"])),
+                **record["settings"],
+                backend=backend,
+            )
             acts = "action_encoder/input" in tensors
             if acts:
                 model.action_encoder = restored("action_encoder", model.action_encoder)
             dim = model.encoder.k + acts
-            model.net = LCN(dim, model.depth, model.span, model.last_tanh, model.seed)
+            model.net = LCN(dim, model.depth, model.span, model.last_tanh, model.seed, backend)
             model.net.weights, model.history = tensors["weights"], History(**record["history"])
         return model
 

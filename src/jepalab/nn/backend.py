@@ -1,8 +1,11 @@
 """The seam between models and array libraries. A backend knows nothing about JEPA."""
 
+import platform
+import sys
 from collections.abc import Callable
 from functools import cache
 from importlib import import_module
+from importlib.util import find_spec
 from typing import Any, Protocol
 
 from jepalab.errors import InputError
@@ -23,7 +26,7 @@ class Backend(Protocol):
 
     @property
     def device(self) -> str:
-        """Where arrays live, such as `cpu`."""
+        """Where arrays live: `cpu`, or the likes of `cuda (NVIDIA H100)`."""
 
     def put(self, tree: Tree) -> Tree:
         """Copy NumPy arrays to the device."""
@@ -41,6 +44,9 @@ class Backend(Protocol):
 
         The shards may be computed side by side; the result does not depend on that.
         """
+
+    def vmap(self, function: Callable[..., Tree]) -> Callable[..., Tree]:
+        """Map over the first axis of every argument."""
 
     def stop_gradient(self, x: Array) -> Array: ...
 
@@ -68,14 +74,27 @@ class Backend(Protocol):
         """Scaled dot-product attention on [batch, heads, time, size]; `visible` [batch, time]."""
 
 
-@cache
-def get_backend(name: str = "jax") -> Backend:
-    if name not in BACKENDS:
+def default_backend() -> str:
+    is_apple_silicon = (sys.platform, platform.machine()) == ("darwin", "arm64")
+    return "mlx" if is_apple_silicon and find_spec("mlx") else "jax"
+
+
+def check_backend(name: str | None) -> str:
+    if name not in (None, *BACKENDS):
         raise InputError(f"no backend is called {name!r}; choose {' or '.join(BACKENDS)}")
+    return name or default_backend()
+
+
+def get_backend(name: str | None = None) -> Backend:
+    return _create(check_backend(name))
+
+
+@cache
+def _create(name: str) -> Backend:
     try:
         backend: Backend = import_module(f"jepalab.nn.{name}_backend").create()
     except ImportError as error:
         raise InputError(
-            f"the {name} backend does not load ({error}); for MLX, install jepalab's `mlx` extra"
+            f"the {name} backend does not load ({error}); `jepalab doctor` shows how to install it"
         ) from error
     return backend

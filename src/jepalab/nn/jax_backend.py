@@ -25,9 +25,16 @@ class JaxBackend:
     name = "jax"
     xp: object = jnp
 
+    def __init__(self) -> None:
+        # For the matrix products of training steps; weights and sums stay float32.
+        capability = getattr(jax.devices()[0], "compute_capability", "0")
+        self.bfloat16 = self.device.startswith("cuda") and float(capability) >= 8
+
     @property
     def device(self) -> str:
-        return str(jax.default_backend())
+        if jax.default_backend() != "gpu":
+            return str(jax.default_backend())
+        return f"{str(jax.devices()[0]).partition(':')[0]} ({jax.devices()[0].device_kind})"
 
     def put(self, tree: Tree) -> Tree:
         # A step overwrites its state in place, so no leaf may share memory with NumPy or a twin.
@@ -61,6 +68,9 @@ class JaxBackend:
 
         return mean
 
+    def vmap(self, function: Callable[..., Tree]) -> Callable[..., Tree]:
+        return jax.vmap(function)
+
     def stop_gradient(self, x: Array) -> Array:
         return jax.lax.stop_gradient(x)
 
@@ -80,7 +90,8 @@ class JaxBackend:
 
             token = _DEVICES.set(mesh.size if mesh else 1)
             try:
-                state, total = jax.lax.fori_loop(start, stop, body, (state, jnp.zeros(())))
+                with jax.default_matmul_precision("BF16_BF16_F32" if self.bfloat16 else None):
+                    state, total = jax.lax.fori_loop(start, stop, body, (state, jnp.zeros(())))
             finally:
                 _DEVICES.reset(token)
             return state, total
@@ -118,8 +129,8 @@ class JaxBackend:
 
 
 def _mesh(shards: int) -> Mesh | None:
-    """As many CPU devices as can share the shards evenly, if that is more than one."""
-    devices = jax.devices() if jax.default_backend() == "cpu" else jax.devices()[:1]
+    """As many devices as can share the shards evenly, if that is more than one."""
+    devices = jax.local_devices()
     count = max(n for n in range(1, len(devices) + 1) if shards % n == 0)
     return Mesh(np.array(devices[:count]), (_AXIS,)) if count > 1 else None
 
@@ -129,6 +140,7 @@ def create() -> Backend:
 
     A small model's operations are too short for XLA to split between threads; whole shards are not.
     """
+    os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")  # leave the GPU to others too
     chosen = "device_count" in os.environ.get("XLA_FLAGS", "")
     if not chosen and jax.config.values["jax_num_cpu_devices"] < 0:
         with contextlib.suppress(RuntimeError):  # JAX has started

@@ -14,6 +14,10 @@ class MlxBackend:
     name = "mlx"
     xp: object = mx
 
+    def __init__(self) -> None:
+        # On a CPU, MLX compiles by calling a C++ compiler for each kernel: slow, and often absent.
+        self.compiles = self.device != "cpu"
+
     @property
     def device(self) -> str:
         return str(mx.default_device().type.name)
@@ -37,12 +41,20 @@ class MlxBackend:
 
         return mx.value_and_grad(mean)
 
+    def vmap(self, function: Callable[..., Tree]) -> Callable[..., Tree]:
+        def mapped(*arguments: Tree) -> Tree:
+            # A loop, since MLX's own vmap lacks rules for some of its fused operations.
+            count = len(next(iter(flatten(arguments).values())))
+            results = (function(*tree_map(itemgetter(index), arguments)) for index in range(count))
+            return tree_map(lambda *parts: mx.stack(parts), *results)
+
+        return mapped
+
     def stop_gradient(self, x: Array) -> Array:
         return mx.stop_gradient(x)
 
     def compile(self, function: Callable[..., Tree]) -> Callable[..., Tree]:
-        # On a CPU, MLX compiles by calling a C++ compiler for each kernel: slow, and often absent.
-        compiled = function if self.device == "cpu" else mx.compile(function)
+        compiled = mx.compile(function) if self.compiles else function
         return lambda *arguments: compiled(*self.put(arguments))
 
     def repeat(self, step: Step, shards: int = 1) -> Steps:

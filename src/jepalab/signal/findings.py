@@ -10,6 +10,7 @@ import numpy as np
 import polars as pl
 from threadpoolctl import threadpool_limits
 
+from jepalab import runs
 from jepalab.cube.checks import Floats32
 from jepalab.errors import InputError, check_range, check_seed
 from jepalab.folders import check_output, replacing
@@ -33,6 +34,8 @@ def anomalies(
     labels: str | None = None,
     plot: Output = None,
     scores: Output = None,
+    out: Output = None,
+    force: bool = False,
     dates: str | None = None,
     seed: int = 0,
     watch: Callable[[float, str], None] | None = None,
@@ -50,6 +53,8 @@ def anomalies(
         check_range("--top", top, 1, MAX_TOP)
     picture = None if plot is None else check_output(plot, PICTURES, data)
     table = None if scores is None else check_output(scores, (".csv", ".npy", ".parquet"), data)
+    if out is not None:
+        runs.check_destination(Path(out), force)
     kept = None if model is None else stored.load(model)
     series = kept.open(data, columns, labels, dates) if kept else load(data, columns, labels, dates)
     known = None if train is None else series.normal_samples(train, leave=8)
@@ -88,17 +93,17 @@ def anomalies(
         "normal": str(model) if kept else f"the first {known:,} samples" if known else "the rest",
         "windows": sorted(windows),
         "labels": _tally(series, found, known or 0),
-        "scores": series.timeline.by_row(worst),
     }
     result["verdict"] = _verdict(result)
     if table:
         _write_scores(table, series, worst, blame)
-    if picture:
+    if picture or out:
         from jepalab.signal import pictures
 
         references = kept.channels if kept else [one[:known] for one in series.channels]
-        pictures.save(pictures.anomalies(series, worst, found, result, references, known), picture)
-    return result
+        figure = pictures.anomalies(series, worst, found, result, references, known)
+        pictures.save(figure, picture, out, "anomalies", result, force)
+    return result | {"scores": series.timeline.by_row(worst)}
 
 
 Found = tuple[dict[str, Any], int, int, int]  # a finding, and its start, stop and peak as samples

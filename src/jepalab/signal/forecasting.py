@@ -3,10 +3,12 @@
 import os
 from collections.abc import Sequence
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 
+from jepalab import runs
 from jepalab.cube import checks
 from jepalab.cube.checks import Floats32
 from jepalab.cube.encoder import Encoder
@@ -106,6 +108,8 @@ def forecast(
     backtest: bool = False,
     coverage: float = 0.9,
     plot: str | os.PathLike[str] | None = None,
+    out: str | os.PathLike[str] | None = None,
+    force: bool = False,
     dates: str | None = None,
     seed: int = 0,
     refit: bool = True,
@@ -119,6 +123,8 @@ def forecast(
     check_range("--coverage", coverage, 0.5, 0.999)
     picture = None if plot is None else check_output(plot, PICTURES, data)
     encoder = Encoder(6, 5, passes=8, leak=0.4, input_scale=1.5, history=2, seed=check_seed(seed))
+    if out is not None:
+        runs.check_destination(Path(out), force)
     kept = None if model is None else stored.load(model)
     series = kept.open(data, columns, None, dates) if kept else load(data, columns, dates=dates)
     names, size = [one.name for one in series.channels], len(series)
@@ -174,10 +180,10 @@ def forecast(
             "start": series.timeline.row(start),
             "origins": max(map(len, origins)),
         }
-    if picture:
+    if picture or out:
         from jepalab.signal import pictures
 
-        pictures.save(pictures.forecast(series, result), picture)
+        pictures.save(pictures.forecast(series, result), picture, out, "forecast", result, force)
     return result
 
 

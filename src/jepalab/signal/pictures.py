@@ -1,5 +1,7 @@
 """Plots of anomalies and forecasts."""
 
+import io
+import os
 import warnings
 from pathlib import Path
 from typing import Any
@@ -9,6 +11,7 @@ from matplotlib.axes import Axes
 from matplotlib.dates import AutoDateLocator, ConciseDateFormatter
 from matplotlib.figure import Figure
 
+from jepalab import runs
 from jepalab.cube.checks import Floats32
 from jepalab.folders import replacing
 from jepalab.meters import Floats
@@ -18,10 +21,24 @@ BLUE, RED, GREY, GREEN = "#2563a8", "#c9372c", "#8a8f98", "#2e8b57"
 _CHANNELS, _CLOSE_UPS, _POINTS = 6, 3, 2000
 
 
-def save(figure: Figure, path: Path) -> None:
-    with replacing(path) as file, warnings.catch_warnings():
+def save(
+    figure: Figure,
+    path: Path | None,
+    run: str | os.PathLike[str] | None,
+    kind: str,
+    result: dict[str, Any],
+    force: bool,
+) -> None:
+    """To a file, to a stored run with the result, or both."""
+    with warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Glyph")  # a name in a script that the font lacks
-        figure.savefig(file, format=path.suffix[1:].lower(), dpi=110)
+        if path:
+            with replacing(path) as file:
+                figure.savefig(file, format=path.suffix[1:].lower(), dpi=110)
+        if run:
+            figure.suptitle("")  # a report leads with the verdict
+            figure.savefig(buffer := io.BytesIO(), format="png", dpi=140)
+            runs.keep(run, kind, result, force, buffer.getvalue())
 
 
 def anomalies(

@@ -11,6 +11,7 @@ from jepalab.code.project.counts import Counts, Shortlist
 from jepalab.code.project.lexicon import Lexicon
 from jepalab.code.project.text import Text, atoms, lay_out
 from jepalab.code.vocabulary import Ids
+from jepalab.errors import InputError
 from jepalab.nn.backend import Array
 
 CANDIDATES = 32  # of a training hole
@@ -34,6 +35,7 @@ class Holes(NamedTuple):
     """The fields of `views.Views`, and more. Candidate 0 stands for "none of the others".
 
     In training, if the recipe has a setting `shards`, every field has a first axis of that length.
+    With a setting `folds`, rows come in that many equal runs: run i has no `form % folds == i`.
     """
 
     context: Array  # [batch, context words]
@@ -43,6 +45,7 @@ class Holes(NamedTuple):
     facts: Array  # [batch, candidates, facts]
     log_chance: Array  # [batch, candidates], by the counts
     unused: Array  # [batch, candidates], to add to logits: hugely negative past a short list's end
+    form: Array  # [batch], a hash of its form's name if the file was trained on, and else -1
     answer: Array  # [batch], the hidden token's place among the candidates; 0 outside training
     key: Array  # [2], fresh random bits for `Backend.uniform`
 
@@ -50,14 +53,24 @@ class Holes(NamedTuple):
         return Holes._make([*(x[chosen] for x in self[:-1]), self.key])
 
 
-def present(text: Text, lexicon: Lexicon, places: Ids, listed: Shortlist) -> Holes:
-    """Holes without their answers."""
+def present(
+    text: Text, lexicon: Lexicon, places: Ids, listed: Shortlist, trained: Array = False
+) -> Holes:
+    """Holes without their answers. `trained` says which are in files that were trained on."""
     log_chance = np.log(listed.chance + np.float32(1e-4))
     log_chance[:, :1] = -4
     unused = np.float32(-1e4) * (listed.tokens == 0)
     unused[:, :1] = 0
+    form = np.where(trained, _form_names(text, lexicon, places), -1).astype(np.int32)
     seen = views.describe(text, lexicon.traits(), places, listed.tokens)
-    return Holes(*seen, log_chance, unused, np.zeros(len(places), np.int32), np.zeros(2, np.uint32))
+    return Holes(
+        *seen, log_chance, unused, form, np.zeros(len(places), np.int32), np.zeros(2, np.uint32)
+    )
+
+
+def _form_names(text: Text, lexicon: Lexicon, places: Ids) -> Array:
+    """It survives edits to a form's body, and to the rest of its file."""
+    return lexicon.traits().stem[text.ids[text.form[places] + 2]] % 1_000_003
 
 
 class Batcher:
@@ -70,6 +83,7 @@ class Batcher:
         counts: Counts,
         batch: int,
         shards: int | None,
+        folds: int,
         seed: int,
     ) -> None:
         self.steps = max(1, _BLOCK_HOLES // batch)
@@ -83,12 +97,20 @@ class Batcher:
         # The counts leave out a hole's own file, as they must for a file that they have not seen.
         self._own = np.append(range(len(files)), np.searchsorted(whole.starts, starts, "right") - 1)
         self._places = atoms(self._text)
+        if self._rows % folds:
+            raise InputError(
+                f"the setting `folds` ({folds}) must divide a shard's {self._rows} rows"
+            )
+        fold = _form_names(self._text, lexicon, self._places) % folds
+        pools = (np.flatnonzero(fold != number) for number in range(folds))
+        self._pools = [pool if len(pool) else np.arange(len(fold)) for pool in pools]
         self._kept: list[Array] = []
         self._is_kept = np.zeros(len(self._places), bool)
 
     def block(self, number: int) -> Holes:
         rng = np.random.default_rng([self._seed, 2, number])
-        drawn = rng.integers(len(self._places), size=math.prod(self._leading) * self._rows)
+        size = math.prod(self._leading), self._rows // len(self._pools)
+        drawn = np.hstack([rng.choice(pool, size) for pool in self._pools]).ravel()
         if len(self._places) > _KEPT_HOLES:
             order = np.argsort(drawn)  # neighbours share what is in the processor's cache
             fields = [x[np.argsort(order)] for x in self._describe(drawn[order])]
@@ -113,4 +135,4 @@ class Batcher:
             text, places, self._own, CANDIDATES, len(self._lexicon.tokens)
         )
         answer = (listed.tokens == text.ids[places, None]).argmax(axis=1).astype(np.int32)
-        return list(present(text, self._lexicon, places, listed)._replace(answer=answer)[:-1])
+        return list(present(text, self._lexicon, places, listed, True)._replace(answer=answer)[:-1])

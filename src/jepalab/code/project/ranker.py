@@ -11,7 +11,7 @@ from jepalab.code.model import Learner
 from jepalab.code.project.batches import Batcher, Holes, Problem, present
 from jepalab.code.project.counts import MAX_COUNTED, NO_FILE, Counts, Shortlist
 from jepalab.code.project.lexicon import FIRST_ATOM, Lexicon
-from jepalab.code.project.text import Text, lay_out
+from jepalab.code.project.text import Text, file_of, lay_out
 from jepalab.code.recipe import Recipe
 from jepalab.code.vocabulary import Ids, pack_tokens, unpack_tokens
 from jepalab.errors import InputError
@@ -70,7 +70,10 @@ class Ranker(Learner):
 
     def batcher(self) -> Batcher:
         batch, shards = self.recipe.settings.batch, self.recipe.shards
-        return Batcher(self.files, self.lexicon, self.counts, batch, shards, self.seed)
+        folds = getattr(self.recipe.settings, "folds", 1)
+        return Batcher(
+            self.files, self.lexicon, self.counts, batch, shards, max(folds, 1), self.seed
+        )
 
     def packed(self) -> tuple[dict[str, Any], dict[str, Array]]:
         tensors = {"counts": self.counts.weights} | pack_tokens([self.lexicon.tokens])
@@ -107,14 +110,17 @@ class Ranker(Learner):
         size: int = CANDIDATES,
         adjust: Callable[[Shortlist, Ids], None] | None = None,
     ) -> Iterator[Ranking]:
-        """Treat each place as a hole, a chunk at a time. `lexicon` extends the model's own."""
+        """Treat each place as a hole, a chunk at a time. `lexicon` extends the model's own.
+
+        `own` names, for each file, the training file that it is a version of.
+        """
         own = np.full(len(text.starts), NO_FILE) if own is None else own
         for first in range(0, len(places), _CHUNK):
             some = places[first : first + _CHUNK].astype(np.int32)
             listed = self.counts.shortlist(text, some, own, size, len(lexicon.tokens))
             if adjust:
                 adjust(listed, some)
-            holes = present(text, lexicon, some, listed)
+            holes = present(text, lexicon, some, listed, own[file_of(text, some)] != NO_FILE)
             alone, mixed = map(softmax, self.apply("rank", holes))
             yield Ranking(some, holes, listed.tokens, listed.chance, alone, mixed)
 

@@ -13,6 +13,7 @@ from jepalab.code.project.lexicon import FIRST_ATOM, HOLE, Lexicon
 from jepalab.code.project.ranker import Ranker, softmax
 from jepalab.code.project.text import MARGIN, Text, atoms, file_of, lay_out
 from jepalab.code.vocabulary import Ids
+from jepalab.errors import InputError
 
 Scores = dict[str, Any]
 
@@ -33,6 +34,8 @@ class Exam:
         self.text = lay_out([self.lexicon.encode(file) for file in files])
         self.rng = np.random.default_rng(VALIDATION_SEED)
         self.places = self.draw(atoms(self.text), HOLES)
+        if not len(self.places):
+            raise InputError("the held-out files hold nothing but brackets")
 
     def draw(self, places: Any, most: int) -> Ids:
         return np.sort(self.rng.permutation(places)[:most]).astype(np.int32)
@@ -127,9 +130,8 @@ def score(model: Ranker, files: Sequence[Sequence[str]], tables: bool = False) -
     scores |= {"unknown_pct": _percent(truth >= len(model.lexicon.tokens))} | rest
     scores["intervals"] = {f"val_{name}_acc_pct": found["interval"] for name, found in rows.items()}
     if tables:
-        kinds = exam.lexicon.traits().kind[truth]
-        groups = {name: np.isin(kinds, members) for name, members in _FAMILIES.items()}
-        groups = {"symbol": ~np.any(list(groups.values()), axis=0)} | groups
+        names = families(exam.lexicon, truth)
+        groups = {name: names == name for name in ("symbol", *_FAMILIES)}
         groups["not in training"] = truth >= len(model.lexicon.tokens)
         scores["by_family"] = [
             {"family": name} | row(hits, exam.places, at) for name, at in groups.items() if at.any()
@@ -139,6 +141,13 @@ def score(model: Ranker, files: Sequence[Sequence[str]], tables: bool = False) -
             {"length": k} | row(whole, spans, lengths == k) for k in np.unique(lengths).tolist()
         ]
     return scores
+
+
+def families(words: Lexicon, tokens: Ids) -> Any:
+    kinds = words.traits().kind[tokens]
+    return np.select(
+        [np.isin(kinds, members) for members in _FAMILIES.values()], list(_FAMILIES), "symbol"
+    )
 
 
 def _named(

@@ -4,63 +4,100 @@ import math
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import Any
+from functools import lru_cache
 
 import numpy as np
+from rapidfuzz import process
 from rapidfuzz.distance import OSA
 
 from jepalab.code.project import lexicon, views
 from jepalab.code.project.counts import Shortlist
 from jepalab.code.project.lexicon import Lexicon
 from jepalab.code.project.ranker import Ranker, Ranking
-from jepalab.code.project.text import Text, atoms
+from jepalab.code.project.text import Text, atoms, file_of
 from jepalab.code.vocabulary import Ids
 
 _CANDIDATES = 48
 _NEW_SHARE = 0.01  # of the chance of "none of these", what any one token outside the list gets
+_LIKELY = 0.2  # a token with this chance is never questioned
+_LITERALS = lexicon.STRING, lexicon.LONG_STRING, lexicon.NUMBER, lexicon.CHARACTER, lexicon.MARK
+_KEYWORDS = lexicon.KEYWORD, lexicon.FULL_KEYWORD
 # People mix up these, far more often than any two names.
 _OPERATORS = (
-    "+ - * /; < > <= >= = not= ==; inc dec; min max; and or; first last second rest next;"
-    " pos? neg? zero?; even? odd?; if if-not when when-not; if-let when-let; -> ->>; true false;"
-    " map filter remove; take drop; assoc dissoc; conj disj cons; keys vals; key val; nil? some?;"
-    " every? some; seq empty?; swap! reset!; quot rem mod"
+    "+ -; * /; < > <= >=; = not=; inc dec; min max; and or; first last; pos? neg?; even? odd?;"
+    " when when-not; -> ->>; map filter; filter remove; take drop; assoc dissoc; keys vals"
 )
-_FAMILY = {word: n for n, family in enumerate(_OPERATORS.split(";")) for word in family.split()}
-# Log odds, before the model is asked, that each sort of mix-up has happened.
-PRIOR = {"misspelt": 0.0, "local": -1.0, "operator": -1.0, "other": -6.0}
+_FAMILIES = [set(family.split()) for family in _OPERATORS.split(";")]
 _MESSAGES = {
     "misspelt": "may be a misspelling of",
     "local": "may be the wrong local; expected",
     "operator": "may be the wrong operator; expected",
     "other": "is unlikely here; expected",
 }
+# Logistic weights of `Pair.clues`, from `benchmarks/code_slips.py`.
+WEIGHTS: dict[str, dict[str, float]] = {
+    "local": {
+        "base": -4.47,
+        "judged by one model": -0.28,
+        "its chance": -0.36,
+        "its count": -0.01,
+        "rival's chance": 0.28,
+        "rival's count": 0.19,
+        "doubt of rival": -0.39,
+        "rival left unused": 1.52,
+        "used elsewhere": 0.7,
+        "among bindings": -0.42,
+    },
+    "operator": {
+        "base": -2.43,
+        "judged by one model": 0.12,
+        "its chance": -0.17,
+        "its count": -0.18,
+        "rival's chance": 0.25,
+        "rival's count": 0.13,
+        "doubt of rival": -0.38,
+    },
+    "misspelt": {
+        "base": -0.0,
+        "judged by one model": 0.17,
+        "its chance": -0.2,
+        "its count": 0.04,
+        "rival's chance": 0.27,
+        "rival's count": 0.34,
+        "doubt of rival": -0.31,
+        "chance of a new name": -0.09,
+        "keyword": 3.74,
+        "plural": -3.57,
+        "two edits": -3.79,
+    },
+    # Any other mix-up is too varied to plant. This passes only what is all but certain.
+    "other": {"base": -5.3, "its chance": -0.1, "rival's count": 0.5, "doubt of rival": -0.45},
+}
 
 
 @dataclass(frozen=True)
-class Slip:
+class Pair:
+    """A token, and the likeliest one that it could be a slip of one kind for."""
+
     place: int
     token: str
     suggestion: str
     kind: str
-    score: float
+    clues: dict[str, float]
+
+    @property
+    def score(self) -> float:
+        return sum(weight * self.clues[name] for name, weight in WEIGHTS[self.kind].items())
 
     @property
     def message(self) -> str:
         return f"`{self.token}` {_MESSAGES[self.kind]} `{self.suggestion}`"
 
 
-def find(model: Ranker, words: Lexicon, text: Text, threshold: float) -> list[Slip]:
-    """Worst first. A file that was trained on is left out of the corpus counts."""
-
-    def with_actual(listed: Shortlist, places: Ids) -> None:
-        absent = ~(listed.tokens == text.ids[places, None]).any(axis=1)
-        listed.tokens[absent, -1], listed.chance[absent, -1] = text.ids[places[absent]], 0
-
-    rankings = model.rank(
-        text, words, atoms(text), model.counts.twins(text), _CANDIDATES, with_actual
-    )
-    slips = [slip for ranking in rankings for slip in _judge(ranking, words, text, threshold)]
-    kept: list[Slip] = []
+def find(model: Ranker, words: Lexicon, text: Text, threshold: float) -> list[Pair]:
+    """The pairs that reach the threshold, worst first."""
+    slips = [pair for pair in pairs(model, words, text, atoms(text)) if pair.score >= threshold]
+    kept: list[Pair] = []
     involved: set[tuple[int, str]] = set()
     for slip in sorted(slips, key=lambda slip: -slip.score):
         # One slip makes the other uses of both names look odd too.
@@ -71,52 +108,99 @@ def find(model: Ranker, words: Lexicon, text: Text, threshold: float) -> list[Sl
     return kept
 
 
-def _judge(ranking: Ranking, words: Lexicon, text: Text, threshold: float) -> Iterator[Slip]:
-    rows, actual = np.arange(len(ranking.places)), text.ids[ranking.places]
-    slot = (ranking.tokens == actual[:, None]).argmax(axis=1)
-    chance = ranking.mixed[rows, slot] + _NEW_SHARE * ranking.mixed[:, 0] + 1e-7
-    odds = np.log((ranking.mixed + 1e-12) / chance[:, None])
-    kinds = words.traits().kind[ranking.tokens]
-    literal = np.isin(
-        kinds,
-        (lexicon.STRING, lexicon.LONG_STRING, lexicon.NUMBER, lexicon.CHARACTER, lexicon.MARK),
+def pairs(model: Ranker, words: Lexicon, text: Text, places: Ids) -> Iterator[Pair]:
+    """A file that was trained on is judged without what it taught."""
+    kinds = words.traits().kind
+    is_keyword = np.isin(kinds, _KEYWORDS)
+    common = np.flatnonzero(is_keyword[: lexicon.FIRST_ATOM + words.known])
+
+    @lru_cache(maxsize=1)
+    def keywords(file: int) -> dict[int, str]:
+        ids = text.ids[text.starts[file] : text.starts[file + 1]]
+        found = np.union1d(ids[is_keyword[ids]], common).tolist()
+        return {number: words.tokens[number] for number in found}
+
+    def widen(listed: Shortlist, some: Ids) -> None:
+        """List the token itself and, for an unlisted keyword, one that is spelled nearly alike."""
+        for row in np.flatnonzero(~(listed.tokens == text.ids[some, None]).any(axis=1)):
+            added = [number := int(text.ids[some[row]])]
+            if is_keyword[number]:
+                known = keywords(int(file_of(text, some[row])))
+                near = process.extract(
+                    words.tokens[number], known, scorer=OSA.distance, score_cutoff=1, limit=2
+                )
+                added += [
+                    other for _, edits, other in near if edits and other not in listed.tokens[row]
+                ][:1]
+            listed.tokens[row, -len(added) :], listed.chance[row, -len(added) :] = added, 0
+
+    places = places[~np.isin(kinds[text.ids[places]], _LITERALS)]
+    for ranking in model.rank(text, words, places, model.counts.twins(text), _CANDIDATES, widen):
+        slots = (ranking.tokens == text.ids[ranking.places, None]).argmax(axis=1)
+        usable = (ranking.tokens > 0) & ~np.isin(kinds[ranking.tokens], _LITERALS)
+        for row in np.flatnonzero(ranking.mixed[np.arange(len(slots)), slots] < _LIKELY):
+            others = [
+                at
+                for at in np.argsort(-ranking.mixed[row]).tolist()
+                if usable[row, at] and at != slots[row]
+            ]
+            yield from _likeliest(ranking, row, slots[row], others, words, text)
+
+
+def _likeliest(
+    ranking: Ranking, row: int, slot: int, others: list[int], words: Lexicon, text: Text
+) -> Iterator[Pair]:
+    names = [words.tokens[number] for number in ranking.tokens[row].tolist()]
+    facts, place, token = ranking.holes.facts[row], int(ranking.places[row]), names[slot]
+    is_new = not (
+        facts[slot, views.EARLIER] or facts[slot, views.LATER] or ranking.counts[row, slot]
     )
-    odds[literal | literal[rows, slot][:, None] | (ranking.tokens == 0)] = -np.inf
-    odds[rows, slot] = -np.inf
-    for row in np.flatnonzero(odds.max(axis=1) + max(PRIOR.values()) >= threshold):
-        token, facts = words.tokens[actual[row]], ranking.holes.facts[row]
-        best = None
-        for other in np.flatnonzero(odds[row] + max(PRIOR.values()) >= threshold):
-            suggestion = words.tokens[ranking.tokens[row, other]]
-            kind = _mix_up(
-                token,
-                suggestion,
-                facts[slot[row]],
-                facts[other],
-                float(ranking.counts[row, slot[row]]),
+    bound, family = (
+        facts[:, views.BOUND].tolist(),
+        set().union(*(x for x in _FAMILIES if token in x)),
+    )
+    best: dict[str, int] = {}
+    for other in others:
+        if bound[slot] and bound[other]:
+            best.setdefault("local", other)
+        elif names[other] in family:
+            best.setdefault("operator", other)
+        else:
+            best.setdefault(
+                "misspelt" if is_new and _is_typo(token, names[other]) else "other", other
             )
-            score = float(odds[row, other]) + PRIOR[kind]
-            if score >= (best.score if best else threshold):
-                best = Slip(int(ranking.places[row]), token, suggestion, kind, score)
-        if best:
-            yield best
+
+    def in_form(at: int) -> float:
+        return float(facts[at, views.FORM_EARLIER]) + float(facts[at, views.FORM_LATER])
+
+    alone, mixed, counts = (x[row].tolist() for x in (ranking.alone, ranking.mixed, ranking.counts))
+    for kind, other in best.items():
+        suggestion = names[other]
+        clues = {
+            "base": 1,
+            "judged by one model": ranking.holes.form[row] >= 0,
+            "its chance": math.log(alone[slot] + _NEW_SHARE * alone[0] + 1e-7),
+            "its count": math.log(counts[slot] + 1e-4),
+            "rival's chance": math.log(alone[other] + 1e-6),
+            "rival's count": math.log(counts[other] + 1e-4),
+            "doubt of rival": math.log(max(1 - mixed[other], 0) + 1e-4),
+            "chance of a new name": math.log(mixed[0] + 1e-5),
+            "rival left unused": in_form(other) == 8,  # once: where it is bound
+            "used elsewhere": in_form(slot) > 8,
+            "among bindings": int(text.binds[place]),
+            "keyword": token[0] == ":",
+            "plural": token == suggestion + "s" or suggestion == token + "s",
+            "two edits": OSA.distance(token, suggestion, score_cutoff=1) > 1,
+        }
+        yield Pair(place, token, suggestion, kind, clues)
 
 
-def _mix_up(token: str, suggestion: str, facts: Any, other_facts: Any, counted: float) -> str:
-    if facts[views.BOUND] and other_facts[views.BOUND]:
-        return "local"
-    if _FAMILY.get(token, math.nan) == _FAMILY.get(suggestion):
-        return "operator"
-    is_new = not (facts[views.EARLIER] or facts[views.LATER] or counted)
-    # Names that differ by a number or a mark, such as x2, nil? or parse*, differ on purpose.
-    bare = [re.sub(r"[\d?!*'#+=<>.:/%&]", "", name) for name in (token, suggestion)]
-    if (
-        is_new
-        and bare[0] != bare[1]
-        and len(bare[1]) > 2
-        and (token[0] == ":") == (suggestion[0] == ":")
+def _is_typo(token: str, meant: str) -> bool:
+    edits = 1 + (len(meant) > 11)
+    if OSA.distance(token, meant, score_cutoff=edits) > edits or (token[0] == ":") != (
+        meant[0] == ":"
     ):
-        edits = 1 + (len(suggestion) > 11)
-        if OSA.distance(token, suggestion, score_cutoff=edits) <= edits:
-            return "misspelt"
-    return "other"
+        return False
+    # Names that differ by a number or a mark, such as x2, nil? or parse*, differ on purpose.
+    bare = [re.sub(r"[\d?!*'#+=<>.:/%&]", "", name) for name in (token, meant)]
+    return bare[0] != bare[1] and len(bare[1]) > 2

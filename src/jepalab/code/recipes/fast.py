@@ -33,7 +33,12 @@ class Settings:
     cooldown: float = 0.6
 
 
-PRESETS = {"value": {"hidden": 96, "predictor_depth": 7, "rate": 0.005, "embedding_rate": 0.2}}
+PRESETS = {
+    "value": {"hidden": 96, "predictor_depth": 7, "rate": 0.005, "embedding_rate": 0.2},
+    # A GPU takes about as long for a step of 2,048 as for one of 256.
+    "mask on a GPU": {"batch": 2048, "shards": 1},
+    "value on a GPU": {"batch": 512, "shards": 1},
+}
 
 
 def init(s: Settings, problem: Problem, rng: np.random.Generator) -> Tree:

@@ -3,6 +3,9 @@
 A local name means nothing outside its form. So the target encoder embeds a candidate from its
 spelling and from where else it stands, seen from the hole: bound above, unused so far, always an
 argument of the same function. The context encoder sees the hole's neighbours and brackets.
+
+There are three such models, each kept from a third of the forms. New code gets their mean. Code that
+was trained on is judged by the one that never saw it, which cannot have learned its slips by heart.
 """
 
 from dataclasses import dataclass
@@ -16,11 +19,12 @@ from jepalab.nn.backend import Array, Backend, Tree
 
 @dataclass(frozen=True)
 class Settings:
-    batch: int = 128
+    batch: int = 192
     shards: int = 2
-    word_size: int = 16
+    folds: int = 3  # models; a shard's rows are theirs in equal runs
+    word_size: int = 12
     use_size: int = 4
-    width: int = 128  # of the context encoder
+    width: int = 96  # of the context encoder
     depth: int = 2
     size: int = 64  # of a target embedding
     target_depth: int = 1
@@ -34,7 +38,10 @@ class Settings:
     cooldown: float = 0.8
 
 
-def init(s: Settings, problem: Problem, rng: np.random.Generator) -> Tree:
+PRESETS = {"real on a GPU": {"shards": 1}}
+
+
+def _init_model(s: Settings, problem: Problem, rng: np.random.Generator) -> Tree:
     def blocks(width: int, depth: int) -> list[Tree]:
         return [layers.init_gated_block(rng, width, width) for _ in range(depth)]
 
@@ -52,9 +59,16 @@ def init(s: Settings, problem: Problem, rng: np.random.Generator) -> Tree:
         "blocks": blocks(s.size, s.target_depth),
     }
     predictor = layers.linear(rng, s.width, 2 * s.size + 1, gain=0.1)
-    weights = {"context": context, "target": target, "predictor": predictor}
+    return {"context": context, "target": target, "predictor": predictor}
+
+
+def init(s: Settings, problem: Problem, rng: np.random.Generator) -> Tree:
+    weights = [_init_model(s, problem, rng) for _ in range(s.folds)]
+    target = [model["target"] for model in weights]
     # Tied to the amount of data, decay keeps a long run from learning a small project by heart.
-    forgetting = np.array(1 / max(s.memory * problem.holes / s.batch, 20), np.float32)
+    forgetting = np.array(
+        1 / max(s.memory * problem.holes * max(s.folds - 1, 1) / s.batch, 20), np.float32
+    )
     state = {"weights": weights, "target": target, "moments": optim.init_adamw(weights)}
     return state | {"kinds": problem.kinds, "forgetting": forgetting}
 
@@ -88,38 +102,48 @@ def _logits(s: Settings, output: Array, targets: Array, holes: Holes) -> tuple[A
 
 
 def predict(be: Backend, s: Settings, state: Tree, holes: Holes) -> tuple[Array, Array]:
-    embedding, output = _predict(be, s, state["weights"], holes)
-    return embedding, output[:, : s.size]
+    found = [_predict(be, s, model, holes) for model in state["weights"]]
+    embeddings, predictions = [x for x, _ in found], [output[:, : s.size] for _, output in found]
+    return be.xp.concatenate(embeddings, axis=-1), be.xp.concatenate(predictions, axis=-1)
 
 
 def embed(be: Backend, s: Settings, state: Tree, holes: Holes) -> Array:
-    return be.stop_gradient(encode(be, state["target"], holes))
+    return be.xp.concatenate([encode(be, target, holes) for target in state["target"]], axis=-1)
 
 
 def rank(be: Backend, s: Settings, state: Tree, holes: Holes) -> tuple[Array, Array]:
     """Each candidate's logit by the JEPA alone, and with the counts."""
-    return _logits(
-        s, _predict(be, s, state["weights"], holes)[1], embed(be, s, state, holes), holes
-    )
+    alone = mixed = 0
+    for fold, (model, target) in enumerate(zip(state["weights"], state["target"], strict=True)):
+        logits = _logits(s, _predict(be, s, model, holes)[1], encode(be, target, holes), holes)
+        say = ((holes.form < 0) / s.folds + (holes.form >= 0) * (holes.form % s.folds == fold))[
+            :, None
+        ]
+        alone, mixed = alone + say * logits[0], mixed + say * logits[1]
+    return alone, mixed
+
+
+def _loss(be: Backend, s: Settings, model: Tree, target: Tree, holes: Holes) -> Array:
+    def info_nce(output: Array, targets: Array) -> Array:
+        logits = _logits(s, output, targets, holes)
+        alone, mixed = (losses.cross_entropy(be, x, holes.answer) for x in logits)
+        return s.alone_weight * alone + mixed
+
+    # As in `fast`: the prediction chases the trailing target, and the live encoder the prediction.
+    output = _predict(be, s, model, holes)[1]
+    forward = info_nce(output, be.stop_gradient(encode(be, target, holes)))
+    return (forward + info_nce(be.stop_gradient(output), encode(be, model["target"], holes))) / 2
 
 
 def loss(be: Backend, s: Settings, state: Tree, holes: Holes) -> Array:
-    xp, weights, split = be.xp, state["weights"], holes.context.shape[1]
+    xp, (n, split) = be.xp, holes.context.shape
     words = xp.concatenate([holes.context, holes.words], axis=1).astype(xp.int32)
     chance = s.dropout * xp.where(xp.arange(words.shape[1]) < split, 1, 0.5)
     words = xp.where(be.uniform(holes.key, words.shape) < chance, state["kinds"][words], words)
     holes = holes._replace(context=words[:, :split], words=words[:, split:])
-
-    def info_nce(output: Array, targets: Array) -> Array:
-        alone, mixed = (
-            losses.cross_entropy(be, x, holes.answer) for x in _logits(s, output, targets, holes)
-        )
-        return s.alone_weight * alone + mixed
-
-    # As in `fast`: the prediction chases the trailing target, and the live encoder the prediction.
-    output = _predict(be, s, weights, holes)[1]
-    forward = info_nce(output, embed(be, s, state, holes))
-    return (forward + info_nce(be.stop_gradient(output), encode(be, weights["target"], holes))) / 2
+    parts = (holes.rows(slice(at, at + n // s.folds)) for at in range(0, n, n // s.folds))
+    models = zip(state["weights"], state["target"], parts, strict=True)
+    return sum(_loss(be, s, *one) for one in models) / s.folds
 
 
 def update(
@@ -137,5 +161,5 @@ def update(
     weights, moments = optim.adamw(
         be, state["weights"], gradients, state["moments"], rates, betas=(0.9, 0.99)
     )
-    target = optim.ema(state["target"], weights["target"], s.tau)
+    target = optim.ema(state["target"], [model["target"] for model in weights], s.tau)
     return {**state, "weights": weights, "target": target, "moments": moments}, value

@@ -10,20 +10,11 @@ from concurrent.futures import ThreadPoolExecutor
 from functools import cache
 from typing import TypeVar
 
-from jepalab.errors import InputError
-from jepalab.machine import usable_cores
+from jepalab.machine import thread_count, usable_cores
 
 Result = TypeVar("Result")
 
 _LEAST_WORK = 2_000_000  # multiply-adds that repay waking a thread
-
-
-def thread_count() -> int:
-    """`$JEPALAB_THREADS`, or every core this process may use."""
-    text = os.environ.get("JEPALAB_THREADS", "")
-    if text and not (text.isdecimal() and int(text) > 0):
-        raise InputError(f"JEPALAB_THREADS must be a positive whole number, not {text!r}")
-    return int(text) if text else usable_cores()
 
 
 def threads_for(rows: int, tile: int, cost: int) -> int:

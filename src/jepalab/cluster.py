@@ -1,0 +1,132 @@
+"""Work spread over a Ray cluster that is already running. Ray is imported only for this."""
+
+import contextlib
+import fcntl
+import logging
+import os
+import socket
+import sys
+import tempfile
+import time
+from collections.abc import Callable, Iterable, Iterator
+from pathlib import Path
+from typing import Any
+
+from jepalab.errors import InputError
+
+_RETRIES = 5  # after a worker has died
+
+log = logging.getLogger(__name__)
+
+
+class Cluster:
+    """Each task reserves the same: `cores` cores and, if asked for and present, one GPU."""
+
+    def __init__(self, address: str, cores: int = 2, gpu: bool = False) -> None:
+        try:
+            import ray
+        except ImportError as error:
+            raise InputError(
+                "--ray needs Ray: install jepalab's `ray` extra, as `jepalab doctor` shows"
+            ) from error
+        self._ray = ray
+        if not ray.is_initialized():
+            _check_address(address)
+            try:
+                ray.init(address, log_to_driver=False, logging_level=logging.ERROR)
+            except (ConnectionError, ValueError, RuntimeError) as error:
+                raise InputError(f"--ray {address}: {str(error).splitlines()[0]}") from error
+        nodes = [
+            node["Resources"]
+            for node in ray.nodes()
+            if node["Alive"] and node["Resources"].get("CPU")
+        ]
+        if not nodes:
+            raise InputError(f"--ray {address}: the cluster has no worker with a core")
+        gpus = int(gpu and any(node.get("GPU") for node in nodes))
+        nodes = [node for node in nodes if node.get("GPU", 0) >= gpus]
+        self.cores = int(min(cores, max(node["CPU"] for node in nodes)))
+        self.slots = sum(
+            int(min(node["CPU"] // self.cores, node["GPU"] if gpus else 1e9)) for node in nodes
+        )
+        self._call = ray.remote(
+            num_cpus=self.cores, num_gpus=gpus, max_retries=_RETRIES, max_calls=1
+        )(_pinned)
+        log.info(
+            "Ray: %d tasks at once, each with %d cores%s",
+            self.slots,
+            self.cores,
+            " and a GPU" * gpus,
+        )
+
+    def map(
+        self, function: Callable[..., Any], jobs: Iterable[tuple[Any, ...]], deadline: float
+    ) -> list[Any]:
+        """Results in order, each once. A task whose worker dies starts again on another.
+
+        `deadline` is a `time.monotonic()`; passing it raises TimeoutError.
+        """
+        ray, results = self._ray, {}
+        running: dict[Any, int] = {}
+
+        def collect() -> None:
+            while not (done := ray.wait(list(running), timeout=0.5)[0]):
+                if time.monotonic() > deadline:
+                    raise TimeoutError
+            try:
+                results[running.pop(done[0])] = ray.get(done[0])
+            except ray.exceptions.RayError as error:
+                cause = getattr(error, "cause", None) or str(error).strip().splitlines()[-1]
+                raise InputError(f"a Ray task failed: {cause}") from error
+
+        try:
+            for number, job in enumerate(jobs):
+                running[self._call.remote(self.cores, function, *job)] = number
+                while len(running) > 2 * self.slots:  # so that only a few jobs are in memory
+                    collect()
+            while running:
+                collect()
+        finally:
+            for reference in running:
+                ray.cancel(reference, force=True)
+        return [results[number] for number in sorted(results)]
+
+
+def _check_address(address: str) -> None:
+    """Ray would start a cluster for "local", and tries a dead address for many minutes."""
+    if address == "auto":
+        return
+    host, _, port = address.removeprefix("ray://").rpartition(":")
+    if not (host and port.isdecimal() and int(port) < 2**16):
+        raise InputError(f"--ray takes `auto` or HOST:PORT of a running cluster, not {address!r}")
+    try:
+        socket.create_connection((host.strip("[]"), int(port)), timeout=5).close()
+    except OSError as error:
+        raise InputError(f"--ray {address}: no cluster answers ({error})") from error
+
+
+def _pinned(cores: int, function: Callable[..., Any], *arguments: Any) -> Any:
+    with _own_cores(cores):
+        return function(*arguments)
+
+
+@contextlib.contextmanager
+def _own_cores(count: int) -> Iterator[None]:
+    """Ray only counts cores. This keeps a task, and what it starts, to ones that no other has."""
+    os.environ["JEPALAB_THREADS"] = str(count)
+    with contextlib.ExitStack() as held:
+        if sys.platform == "linux":
+            folder = Path(tempfile.gettempdir(), f"jepalab-cores-{os.getuid()}")
+            folder.mkdir(0o700, exist_ok=True)
+            ours: list[int] = []
+            for core in sorted(os.sched_getaffinity(0)):
+                with contextlib.suppress(OSError):
+                    if len(ours) < count:
+                        fcntl.flock(
+                            held.enter_context((folder / str(core)).open("a")),
+                            fcntl.LOCK_EX | fcntl.LOCK_NB,
+                        )
+                        ours.append(core)
+            if len(ours) == count:
+                os.sched_setaffinity(0, ours)
+        yield

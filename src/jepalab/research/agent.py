@@ -1,0 +1,165 @@
+"""`research loop`: have an agent plan and edit, judge the edit, and go again."""
+
+import contextlib
+import logging
+import os
+import subprocess
+import time
+from collections import Counter
+from typing import Any
+
+from jepalab.errors import InputError, check_range
+from jepalab.folders import write_atomically
+from jepalab.research import rules
+from jepalab.research.harness import OutOfTime, Runner, kill_group
+from jepalab.research.ledger import Trial
+from jepalab.research.standing import status
+from jepalab.research.trial import try_edit
+from jepalab.research.workspace import FIXED, PLAN, PROGRAM, RECIPE, Folder, Workspace
+
+_LONGEST_PAUSE = 900
+_NOT_FOUND = (126, 127)  # the shell's statuses for a command that it cannot start
+
+_PROMPT = """You are improving a JEPA recipe in this folder. Read {program} and follow it, with one
+change: do one experiment's planning and editing, and then stop. Rewrite {plan}, edit {recipe}, and
+do not run `jepalab research try`; that is done for you. Nobody is here to answer questions.
+
+{verdict}
+
+Trials so far, oldest first. Do not repeat an idea; `git show COMMIT` has each edit.
+
+{ledger}
+"""
+
+log = logging.getLogger(__name__)
+
+
+def loop(
+    folder: Folder = ".",
+    *,
+    agent: str,
+    hours: float = 8,
+    trials: int | None = None,
+    agent_minutes: float = 20,
+    seed: int | None = None,
+    runner: Runner | None = None,
+) -> dict[str, Any]:
+    """Run until `hours` have passed or `trials` edits are judged.
+
+    `agent` is a shell command, run in the workspace. It gets its instructions on standard input,
+    and the same in the file that `$JEPALAB_PROMPT` names.
+    """
+    check_range("--hours", hours, 1e-5, 24 * 365)
+    check_range("--agent-minutes", agent_minutes, 1e-3, 24 * 60)
+    check_range("--trials", 1 if trials is None else trials, 1, 10**6)
+    if not agent.strip():
+        raise InputError("--agent needs a command")
+    deadline, workspace = time.monotonic() + 3600 * hours, Workspace(folder)
+    before, turns, failures, note = len(workspace.trials()), 0, 0, ""
+
+    def judged() -> list[Trial]:
+        return [one for one in workspace.trials()[before:] if one.status != "refused"]
+
+    with workspace.lock("loop"), contextlib.suppress(OutOfTime):
+        while time.monotonic() < deadline and len(done := judged()) != trials:
+            ending = 0
+            if rules.objection(workspace):  # if not, an edit is waiting from an earlier night
+                turns += 1
+                ending = _ask(
+                    workspace, agent, note, min(60 * agent_minutes, deadline - time.monotonic())
+                )
+                if time.monotonic() >= deadline:
+                    break
+                if ending in _NOT_FOUND and turns == 1:
+                    raise InputError(f"the agent's command did not start: {_last_words(workspace)}")
+            try:
+                result = try_edit(folder, seed=seed, runner=runner, deadline=deadline)
+                note = result["reason"] if result["status"] == "refused" else ""
+                log.info("%s: %s", result["status"], result["reason"])
+                if note:
+                    _shelve(workspace, note)
+            except InputError as error:  # the night goes on; a busy machine may clear
+                log.warning("%s", error)
+            if any(one.status != "crash" for one in judged()[len(done) :]):
+                failures = 0
+            elif len(judged()) != trials:
+                failures += 1
+                pause = min(2 ** min(failures, 20) - 2, _LONGEST_PAUSE)
+                log.warning(
+                    "no verdict (the agent's status: %d; %s); going on in %d s",
+                    ending,
+                    _last_words(workspace),
+                    pause,
+                )
+                time.sleep(max(min(pause, deadline - time.monotonic()), 0))
+    statuses = Counter(one.status for one in workspace.trials()[before:])
+    return status(folder) | {"agent_turns": turns, "statuses": dict(statuses)}
+
+
+def _ask(workspace: Workspace, agent: str, note: str, seconds: float) -> int:
+    """Run the agent once, and return its exit status."""
+    standing = status(workspace.folder)
+    lines = [
+        f"{one['number']}. {one['commit'][:7]} {one['status']}: {one['description']} ({one['reason']})"
+        for one in standing["trials"]
+    ]
+    verdict = standing["verdict"] + f" Your last turn was refused: {note}." * bool(note)
+    text = _PROMPT.format(
+        program=PROGRAM,
+        plan=PLAN,
+        recipe=RECIPE,
+        verdict=verdict,
+        ledger="\n".join(lines) or "(none)",
+    )
+    write_atomically(prompt := workspace.private.resolve() / "prompt.md", text.encode())
+    with prompt.open("rb") as given, (workspace.folder / "agent.log").open("ab") as output:
+        process = subprocess.Popen(
+            agent,
+            shell=True,
+            cwd=workspace.folder,
+            env=os.environ | {"JEPALAB_PROMPT": str(prompt)},
+            stdin=given,
+            stdout=output,
+            stderr=output,
+            start_new_session=True,
+        )
+        try:
+            process.wait(seconds)
+        except subprocess.TimeoutExpired:
+            log.warning("the agent was stopped after %.0f s", seconds)
+        finally:
+            kill_group(process)  # nothing it started may compete with the trial
+    return process.returncode
+
+
+def _last_words(workspace: Workspace) -> str:
+    path = workspace.folder / "agent.log"
+    if not path.is_file():
+        return "no output"
+    with path.open("rb") as file:
+        file.seek(max(path.stat().st_size - 300, 0))
+        return (file.read().decode(errors="replace").strip().splitlines() or ["no output"])[-1]
+
+
+def _shelve(workspace: Workspace, reason: str) -> None:
+    """Commit a refused edit and undo it, so that the agent's next turn starts clean."""
+    with workspace.exclusive():
+        git, best, changed = workspace.git, workspace.best(), workspace.changed_fixed_files()
+        if not changed and workspace.read(RECIPE) == git.show(best, RECIPE):
+            return
+        commit = git.commit(
+            "Keep a refused edit",
+            *(name for name in (*FIXED, RECIPE, PLAN) if workspace.read(name)),
+        )
+        for name in changed:
+            write_atomically(workspace.folder / name, git.show(git.root, name))
+        if not workspace.read(RECIPE):
+            write_atomically(workspace.folder / RECIPE, git.show(best, RECIPE))
+        git.commit("Restore the fixed files", *FIXED)
+        plan, now = (
+            workspace.read(PLAN).decode("utf-8-sig", "replace"),
+            time.strftime("%Y-%m-%d %H:%M:%S"),
+        )
+        workspace.record(
+            Trial(len(workspace.trials()) + 1, commit, best, plan, "refused", reason, time=now)
+        )

@@ -1,0 +1,225 @@
+"""One run of one recipe, in a child process that is held to its time and memory."""
+
+import contextlib
+import math
+import os
+import signal
+import subprocess
+import sys
+import tempfile
+import time
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from itertools import groupby
+from multiprocessing import Pipe
+from operator import itemgetter
+from pathlib import Path
+from typing import IO, Any, Protocol
+
+import numpy as np
+import psutil
+from threadpoolctl import threadpool_limits
+
+from jepalab.cluster import Cluster
+from jepalab.code import reader
+from jepalab.errors import check_range
+from jepalab.meters import Floats
+from jepalab.research import tasks
+from jepalab.research.gate import MOST_PAIRS
+from jepalab.research.workspace import RECIPE, Settings
+
+COMPILE_SECONDS = SCORING_SECONDS = 120
+
+
+class OutOfTime(Exception):
+    """The loop's own end has come, in mid-run."""
+
+
+class _Crash(Exception):
+    pass
+
+
+@dataclass(frozen=True)
+class Course:
+    """All that a run needs but its recipe and seed, so that it can be sent to another machine."""
+
+    settings: Settings
+    split: str
+    training: tuple[str, ...] = ()  # the texts of real code
+    held: tuple[str, ...] = ()
+    _marker: list[tasks.Marker] = field(default_factory=list, compare=False)
+
+    def marker(self) -> tasks.Marker:
+        if not self._marker:
+            tokens = (
+                [reader.read(text).tokens for text in texts] for texts in (self.training, self.held)
+            )
+            self._marker.append(tasks.marker(self.settings.task, self.split, *tokens))
+        return self._marker[0]
+
+
+@dataclass(frozen=True)
+class Outcome:
+    seed: int
+    score: float | None = None
+    error: str = ""
+    collapsed: bool = False
+    seconds: float = 0
+    steps: int = 0
+    cores: float = 0  # processor time over wall time while training: low on a busy machine
+    memory_mb: float = 0
+    device: str = ""
+
+
+Job = tuple[str, int]  # a recipe's source, and a seed
+
+
+class Runner(Protocol):
+    at_once: int  # runs that it can make side by side
+
+    def __call__(self, course: Course, jobs: Sequence[Job], deadline: float) -> list[Outcome]:
+        """`deadline` is a `time.monotonic()`."""
+
+
+class Local:
+    at_once = 1
+
+    def __call__(self, course: Course, jobs: Sequence[Job], deadline: float) -> list[Outcome]:
+        return [run(course, *job, deadline) for job in jobs]
+
+
+class Spread:
+    """On a Ray cluster. The runs of one seed are one task, so a pair always shares its worker."""
+
+    def __init__(self, address: str, cores: int = 2) -> None:
+        check_range("--cores", cores, 1, 1024)
+        self._cluster = Cluster(address, cores, gpu=True)
+        self.at_once = 2 * min(self._cluster.slots, MOST_PAIRS)
+
+    def __call__(self, course: Course, jobs: Sequence[Job], deadline: float) -> list[Outcome]:
+        pairs = [list(pair) for _, pair in groupby(jobs, itemgetter(1))]
+        # Odd seeds run backwards, so that neither recipe always goes first.
+        turns = [(course, pair, pair[0][1] % 2) for pair in pairs]
+        try:
+            return [one for pair in self._cluster.map(_run_pair, turns, deadline) for one in pair]
+        except TimeoutError:
+            raise OutOfTime from None
+
+
+def _run_pair(course: Course, jobs: list[Job], backwards: int) -> list[Outcome]:
+    step = -1 if backwards else 1
+    return Local()(course, jobs[::step], math.inf)[::step]
+
+
+def run(course: Course, source: str, seed: int, deadline: float = math.inf) -> Outcome:
+    settings, mark = course.settings, course.marker()
+    job = {"name": RECIPE, "source": source, "seed": seed, "texts": course.training}
+    job |= {"task": settings.task, "seconds": settings.seconds, "backend": settings.backend}
+    # In an empty folder, where it finds no answers to read and nothing to spoil.
+    with tempfile.TemporaryDirectory() as folder, tempfile.TemporaryFile() as output:
+        child = _Child(Path(folder), output, settings, deadline)
+        try:
+            child.send(job)
+            facts = child.wait_for("scoring")
+            if facts["seconds"] > 1.1 * settings.seconds + 0.1:
+                raise _Crash(
+                    f"took {facts['seconds']:.1f} s, and the budget is {settings.seconds:g} s"
+                )
+            child.check_memory(facts["memory_mb"])
+            with threadpool_limits(1, "blas"):
+                score, collapsed = mark(child.call)
+        except _Crash as crash:
+            return Outcome(seed, error=str(crash))
+        except (ValueError, IndexError, TypeError) as error:
+            return Outcome(seed, error=f"its outputs cannot be scored: {error}")
+        finally:
+            child.stop()
+    return Outcome(seed, score, collapsed=collapsed, **facts)
+
+
+class _Child:
+    def __init__(
+        self, folder: Path, output: IO[bytes], settings: Settings, deadline: float
+    ) -> None:
+        self._output, self._settings, self._deadline = output, settings, deadline
+        self._line, theirs = Pipe()
+        with theirs:
+            self._process = subprocess.Popen(
+                [sys.executable, "-m", "jepalab.research.worker", str(theirs.fileno())],
+                cwd=folder,
+                env=os.environ
+                | {"PYTHONPATH": os.pathsep.join(map(os.path.abspath, sys.path[1:]))},
+                stdin=subprocess.PIPE,
+                stdout=output,
+                stderr=output,
+                pass_fds=[theirs.fileno()],
+                start_new_session=True,
+            )
+        self._enter("compiling", None)
+
+    def _enter(self, stage: str, detail: Any) -> None:
+        budget = self._settings.seconds
+        limit, what = {
+            "set-up": (max(3, budget / 20), "set-up (running the file and `init`)"),
+            "compiling": (COMPILE_SECONDS, "compiling"),
+            "training": (1.2 * budget + 10, "training"),
+            "scoring": (SCORING_SECONDS, "scoring"),
+        }[stage]
+        self._due = time.monotonic() + limit - (detail if stage == "set-up" else 0)
+        self._overdue = f"{what} was stopped at its limit of {limit:g} s"
+
+    def send(self, message: Any) -> None:
+        with contextlib.suppress(ConnectionError):  # the next wait says how it died
+            self._line.send(message)
+
+    def wait_for(self, wanted: str) -> Any:
+        while True:
+            while not self._line.poll(0.1):
+                self._watch()
+            try:
+                stage, detail = self._line.recv()
+            except (EOFError, ConnectionError):
+                status = self._process.wait()
+                self._output.seek(max(self._output.seek(0, os.SEEK_END) - 2000, 0))
+                last = self._output.read().decode(errors="replace").strip().splitlines()[-1:]
+                raise _Crash(
+                    ": ".join([f"the process ended with status {status}", *last])
+                ) from None
+            if stage == "error":
+                raise _Crash(detail)
+            if stage != "answer":
+                self._enter(stage, detail)
+            if stage == wanted:
+                return detail
+
+    def call(self, name: str, inputs: Any) -> list[Floats]:
+        self.send((name, inputs))
+        outputs: list[Floats] = self.wait_for("answer")
+        if not all(np.isfinite(x).all() for x in outputs):
+            raise _Crash(f"`{name}` gives values that are not finite")
+        return outputs
+
+    def _watch(self) -> None:
+        if time.monotonic() > self._deadline:
+            raise OutOfTime
+        if time.monotonic() > self._due:
+            raise _Crash(self._overdue)
+        with contextlib.suppress(psutil.Error):
+            self.check_memory(psutil.Process(self._process.pid).memory_info().rss / 2**20)
+
+    def check_memory(self, used: float) -> None:
+        if used > self._settings.memory_mb:
+            raise _Crash(f"stopped at the memory limit of {self._settings.memory_mb} MB")
+
+    def stop(self) -> None:
+        kill_group(self._process)
+        self._line.close()
+
+
+def kill_group(process: subprocess.Popen[bytes]) -> None:
+    """End a process that leads its own session, and all that it started."""
+    with contextlib.suppress(ProcessLookupError, PermissionError):
+        os.killpg(process.pid, signal.SIGKILL)
+    process.wait()
+    if process.stdin:
+        process.stdin.close()

@@ -1,0 +1,63 @@
+"""A trial's record, and its row in `results_jepa.tsv`."""
+
+import re
+from dataclasses import dataclass, field
+from typing import Any
+
+HEADER = "commit\tscore\tmemory_mb\tstatus\tdescription\teffect\tinterval\n"
+
+
+@dataclass
+class Trial:
+    number: int
+    commit: str  # holds the edit
+    against: str  # the commit of the recipe that was best then
+    plan: str
+    status: str = "crash"
+    reason: str = ""
+    score: float | None = None
+    effect: float | None = None  # in points; positive is better
+    interval: list[float] | None = None
+    memory_mb: float | None = None
+    candidate: list[dict[str, Any]] = field(default_factory=list)  # each run's outcome
+    incumbent: list[dict[str, Any]] = field(default_factory=list)
+    time: str = ""
+
+    @property
+    def description(self) -> str:
+        return describe(self.plan)
+
+    def row(self) -> str:
+        def number(value: float | None, digits: int = 3) -> str:
+            return "" if value is None else f"{value:.{digits}f}"
+
+        # A spreadsheet would run a cell that starts like a formula, and join cells after a quote.
+        text = re.sub(r"^(?=[-=+@])", "'", self.description.replace('"', "'"))
+        interval = f"[{', '.join(map(number, self.interval))}]" if self.interval else ""
+        cells = self.commit[:7], number(self.score), number(self.memory_mb, 0), self.status, text
+        return "\t".join([*cells, number(self.effect), interval]) + "\n"
+
+    def summary(self) -> dict[str, Any]:
+        hidden = ("plan", "candidate", "incumbent")
+        return {key: value for key, value in vars(self).items() if key not in hidden} | {
+            "description": self.description,
+            "runs": len(self.candidate),
+            "incumbent_runs": len(self.incumbent),
+        }
+
+
+_HEADINGS = re.compile(r"(?i)plan|title|(the )?idea|why it is no mere sweep or scaling|evidence")
+
+
+def plan_lines(plan: str) -> list[str]:
+    """What a plan says, less the template's headings and comments."""
+    lines = re.sub(r"(?s)<!--.*?-->", "", plan).splitlines()
+    lines = [
+        " ".join(re.sub(r"[\x00-\x1f\x7f-\x9f]", " ", line).split()).lstrip("# ") for line in lines
+    ]
+    return [line for line in lines if line and not _HEADINGS.fullmatch(line.rstrip(":"))]
+
+
+def describe(plan: str) -> str:
+    first = next(iter(plan_lines(plan)), "(no plan)")
+    return first if len(first) <= 100 else first[:99] + "…"

@@ -1,0 +1,148 @@
+"""A workspace: a git repository with a fixed task, one editable recipe and a ledger."""
+
+import fcntl
+import json
+import logging
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import asdict, dataclass, field
+from pathlib import Path
+
+from jepalab.errors import InputError
+from jepalab.folders import write_atomically
+from jepalab.research.git import Repository
+from jepalab.research.ledger import HEADER, Trial
+
+FORMAT = 1
+RECIPE, PREPARE, PROGRAM = "train_jepa.py", "prepare_jepa.py", "program_jepa.md"
+PLAN, RESULTS = "plan.md", "results_jepa.tsv"
+SETTINGS, TRIALS, FINISHES = (
+    ".jepalab/workspace.json",
+    ".jepalab/trials.jsonl",
+    ".jepalab/finishes.jsonl",
+)
+FIXED = (PREPARE, SETTINGS)
+
+Folder = str | os.PathLike[str]
+
+log = logging.getLogger(__name__)
+
+
+class Busy(InputError):
+    """Another process has the workspace."""
+
+
+@dataclass(frozen=True)
+class Settings:
+    task: str  # mask, value or real
+    seconds: float
+    memory_mb: int
+    backend: str | None = None  # None: the default of the machine that runs it
+    data: str | None = None
+    splits: dict[str, str] = field(default_factory=dict)  # by the digest of each file under `data`
+    format: int = FORMAT
+
+
+class Workspace:
+    """Its state is what is committed, so no edit in the folder can change a past verdict."""
+
+    def __init__(self, folder: Folder) -> None:
+        self.folder = Path(folder)
+        if not ((self.folder / ".git").is_dir() and (self.folder / SETTINGS).parent.is_dir()):
+            raise InputError(
+                f"{self.folder} is not a workspace; make one with `jepalab research init`"
+            )
+        self.git = Repository(self.folder)
+        self.private = self.folder / ".git" / "jepalab"  # locks, logs and the journal
+        try:
+            stored = json.loads(self.git.show(self.git.root, SETTINGS))
+            if stored["format"] > FORMAT:
+                raise InputError(
+                    f"{self.folder} has format version {stored['format']}, which is newer than"
+                    f" this jepalab reads ({FORMAT}); upgrade jepalab"
+                )
+            self.settings = Settings(**stored)
+        except (json.JSONDecodeError, KeyError, TypeError) as error:
+            raise InputError(f"{self.folder / SETTINGS} is damaged: {error}") from error
+
+    def read(self, name: str) -> bytes:
+        """The file as it is now; empty if it is gone."""
+        path = self.folder / name
+        return path.read_bytes() if path.is_file() else b""
+
+    def trials(self) -> list[Trial]:
+        try:
+            return [
+                Trial(**json.loads(line)) for line in self.git.show("HEAD", TRIALS).splitlines()
+            ]
+        except (json.JSONDecodeError, TypeError) as error:
+            raise InputError(f"{self.folder / TRIALS} is damaged: {error}") from error
+
+    def best(self) -> str:
+        """The commit of the best recipe so far."""
+        return next(
+            (one.commit for one in self.trials()[::-1] if one.status == "keep"), self.git.root
+        )
+
+    def changed_fixed_files(self) -> list[str]:
+        def lines(data: bytes) -> list[bytes]:
+            return data.splitlines()  # a checkout may have changed the line ends
+
+        return [
+            name
+            for name in FIXED
+            if lines(self.read(name)) != lines(self.git.show(self.git.root, name))
+        ]
+
+    @contextmanager
+    def lock(self, name: str) -> Iterator[int]:
+        """The system lets go of it however the process ends."""
+        self.private.mkdir(exist_ok=True)
+        with (self.private / f"{name}.flock").open("w") as file:
+            try:
+                fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
+            except BlockingIOError:
+                raise Busy(f"{self.folder}: another {name} is running; wait for it") from None
+            yield file.fileno()
+
+    @contextmanager
+    def exclusive(self) -> Iterator[None]:
+        """Take the workspace, first finishing whatever a killed process left half done."""
+        working, journal = self.private / "working", self.private / "verdict.json"
+        with self.lock("trial") as descriptor:
+            self.git.held = (descriptor,)
+            if working.exists():
+                self.git.clear_locks()
+            working.touch()
+            try:
+                if journal.exists():
+                    self.record(Trial(**json.loads(journal.read_bytes())))
+                yield
+            finally:
+                self.git.held = ()
+                working.unlink()
+
+    def record(self, trial: Trial) -> None:
+        """Log a verdict and, unless it is `keep`, restore the best recipe: one commit, made once."""
+        journal = self.private / "verdict.json"
+        write_atomically(journal, json.dumps(asdict(trial)).encode())
+        if trial.number > len(self.trials()):
+            line = json.dumps(asdict(trial)).encode() + b"\n"
+            write_atomically(self.folder / TRIALS, self.git.show("HEAD", TRIALS) + line)
+            rows = self.read(RESULTS) or HEADER.encode()
+            if rows.endswith(row := trial.row().encode()) and not self.git.show(
+                "HEAD", RESULTS
+            ).endswith(row):
+                row = b""  # written just before a kill
+            write_atomically(self.folder / RESULTS, rows + b"\n" * (rows[-1:] != b"\n") + row)
+            names = [TRIALS, RESULTS]
+            if trial.status != "keep":
+                best = self.git.show(trial.against, RECIPE)
+                if self.read(RECIPE) in (best, self.git.show(trial.commit, RECIPE)):
+                    write_atomically(self.folder / RECIPE, best)
+                    names.append(RECIPE)
+                else:
+                    log.warning("%s was edited during the trial, so it is left as it is", RECIPE)
+            self.git.commit(f"Trial {trial.number}: {trial.status}\n\n{trial.reason}", *names)
+        journal.unlink()

@@ -1,0 +1,76 @@
+"""One job on each of many files, here or on a Ray cluster."""
+
+import math
+import os
+import tempfile
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+from jepalab import runs, signal
+from jepalab.errors import InputError
+
+_JOBS = ("anomalies", "forecast")
+
+
+def each(
+    job: str, files: Sequence[str | os.PathLike[str]], *, ray: str | None = None, **options: Any
+) -> list[dict[str, Any]]:
+    """`anomalies` or `forecast` for each file, in order. One that is refused gets `error` instead.
+
+    Files and any model travel to Ray's workers, which need share no disk.
+    """
+    if job not in _JOBS:
+        raise InputError(f"the job must be {' or '.join(_JOBS)}, not {job!r}")
+    if any(map(options.get, ("plot", "scores", "out"))):
+        raise InputError("--plot, --scores and --out take one file, without --ray")
+    model = options.get("model")
+    if model:
+        runs.load(Path(model), "signal")  # a bad one would fail every file
+    if ray is None:
+        return [_run(job, Path(file), options) for file in files]
+    from jepalab.cluster import Cluster
+
+    kept = (
+        {path.name: path.read_bytes() for path in Path(model).iterdir() if path.is_file()}
+        if model
+        else {}
+    )
+    jobs = ((job, Path(file), _contents(Path(file)), kept, options) for file in files)
+    return Cluster(ray, cores=1).map(_run_copy, jobs, math.inf)
+
+
+def _contents(path: Path) -> bytes | str:
+    try:
+        return path.read_bytes()
+    except OSError as error:
+        return f"{path}: {error.strerror}"
+
+
+def _run(job: str, path: Path, options: dict[str, Any]) -> dict[str, Any]:
+    try:
+        result: dict[str, Any] = getattr(signal, job)(path, **options)
+    except (InputError, OSError) as error:
+        return {"file": str(path), "error": str(error)}
+    result.pop("scores", None)
+    return result
+
+
+def _run_copy(
+    job: str, path: Path, contents: bytes | str, model: dict[str, bytes], options: dict[str, Any]
+) -> dict[str, Any]:
+    if isinstance(contents, str):
+        return {"file": str(path), "error": contents}
+    with tempfile.TemporaryDirectory() as folder:
+        (copy := Path(folder, f"data{path.suffix}")).write_bytes(contents)
+        (stored := Path(folder, "model")).mkdir()
+        for name, data in model.items():
+            (stored / name).write_bytes(data)
+        result = _run(job, copy, options | {"model": stored if model else None})
+    for key in result.keys() & {"file", "error", "normal"}:
+        result[key] = (
+            result[key]
+            .replace(str(copy), str(path))
+            .replace(str(stored), str(options.get("model")))
+        )
+    return result

@@ -1,0 +1,104 @@
+import json
+import os
+import socket
+import subprocess
+import sys
+import time
+from pathlib import Path
+
+import psutil
+import pytest
+from conftest import needs_ray
+
+import jepalab
+from jepalab.research.workspace import Workspace
+from jepalab.signal import pump
+
+LOCAL = {"RAY_USAGE_STATS_ENABLED": "0", "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0"}
+LOCAL |= {"RAY_health_check_period_ms": "500", "RAY_health_check_initial_delay_ms": "0"}
+PIPES = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True}
+
+
+def command(*arguments):
+    line = [sys.executable, "-m", "jepalab", *map(str, arguments), "--json"]
+    return subprocess.Popen(line, env=os.environ | LOCAL, **PIPES)
+
+
+@pytest.fixture(scope="module")
+def cluster():
+    script = Path(__file__).with_name("ray_cluster.py")
+    with subprocess.Popen([sys.executable, script], env=os.environ | LOCAL, **PIPES) as process:
+        process.address = next(x for x in process.stdout if x.startswith("address")).split()[1]
+        yield process
+
+
+def trials_under(process):
+    found = []
+    for child in psutil.Process(process.pid).children(recursive=True):
+        try:
+            found += [child] * ("jepalab.research.worker" in child.cmdline())
+        except psutil.Error:
+            continue
+    return found
+
+
+@needs_ray
+def test_files_spread_over_workers_give_the_local_results(cluster, tmp_path):
+    paths = [tmp_path / f"{seed}.csv" for seed in range(3)]
+    for seed in (0, 2):
+        pump.frame(seed).select("time", "pressure").write_csv(paths[seed])
+    paths[1].write_text("nothing\nhere\n")
+    jepalab.signal.fit(paths[0], train=6000, out=tmp_path / "run")
+    process = command(
+        "signal", "anomalies", *paths, "--model", tmp_path / "run", "--ray", cluster.address
+    )
+    results = json.loads(process.communicate(timeout=200)[0])["results"]
+    assert results == jepalab.signal.each("anomalies", paths, model=tmp_path / "run")
+    assert process.returncode == 2 and ["error" in one for one in results] == [False, True, False]
+
+
+@needs_ray
+def test_a_worker_killed_in_mid_trial_loses_nothing(cluster, tmp_path):
+    jepalab.research.init(lab := tmp_path / "lab", task="mask", seconds=0.3)
+    agent = "echo 'Stop learning' > plan.md; echo 'PRESETS[\"mask\"] = dict(warmup=1e6)' >> train_jepa.py"
+    process = command(
+        "research", "loop", lab, "--agent", agent, "--trials", 1, "--ray", cluster.address
+    )
+    while len(running := trials_under(cluster)) < 2:
+        assert process.poll() is None
+        time.sleep(0.1)
+    if sys.platform == "linux" and len(os.sched_getaffinity(0)) > 1:
+        assert len({core for child in running for core in child.cpu_affinity()}) == 2
+    print(file=cluster.stdin, flush=True)
+    assert json.loads(process.communicate(timeout=300)[0])["statuses"] == {"discard": 1}
+    (trial,) = Workspace(lab).trials()
+    seeds = [[run["seed"] for run in runs] for runs in (trial.candidate, trial.incumbent)]
+    assert seeds[0] == seeds[1] and len(set(seeds[0])) == len(seeds[0]) > 0
+    assert (lab / "results_jepa.tsv").read_text().count("\n") == 2 and not trials_under(cluster)
+
+
+@needs_ray
+def test_an_address_with_no_cluster_is_refused_at_once(refused, tmp_path):
+    with socket.socket() as ours:  # bound, so no other program has the port, and not listening
+        ours.bind(("127.0.0.1", 0))
+        address = f"127.0.0.1:{ours.getsockname()[1]}"
+        assert "no cluster answers" in refused("signal", "anomalies", "a.csv", "--ray", address)
+    assert "running cluster" in refused("signal", "anomalies", "a.csv", "--ray", "local")
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="other systems hide a child's sockets")
+def test_without_ray_nothing_opens_a_port(tmp_path):
+    jepalab.research.init(lab := tmp_path / "lab", task="mask", seconds=0.3)
+    (lab / "plan.md").write_text("Stop learning")
+    with (lab / "train_jepa.py").open("a") as recipe:
+        recipe.write('PRESETS["mask"] = dict(warmup=1e6)\n')
+    process, most = command("research", "try", lab), 0
+    while process.poll() is None:
+        try:
+            family = [parent := psutil.Process(process.pid), *parent.children(recursive=True)]
+            assert not any(one.net_connections("inet") for one in family)
+            most = max(most, len(trials_under(process)))
+        except psutil.Error:
+            continue
+        time.sleep(0.2)
+    assert most == 1 and json.loads(process.communicate()[0])["status"] == "discard"

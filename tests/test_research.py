@@ -1,0 +1,278 @@
+"""The workspace and the gate with scripted scores, and the harness with real runs."""
+
+import json
+import os
+import re
+import shutil
+import subprocess
+import sys
+import time
+
+import numpy as np
+import pytest
+from scipy import stats
+
+from jepalab import InputError, research
+from jepalab.research import gate, harness, trial, workspace
+from jepalab.research.git import Repository
+from jepalab.research.harness import Outcome
+from jepalab.research.workspace import Workspace
+
+
+class Scripted:
+    """Scores a recipe by its last `GAIN = x` line, with noise."""
+
+    def __init__(self, at_once=1, cores=2.0, slowdown=0):
+        self.at_once, self.cores, self.slowdown, self.calls = at_once, cores, slowdown, []
+
+    def __call__(self, course, jobs, deadline):
+        return [self.run(course, *job) for job in jobs]
+
+    def run(self, course, source, seed):
+        gain = float(["0", *re.findall(r"GAIN = (\S+)", source)][-1])
+        self.calls.append((gain, seed, course.split))
+        if "CRASH" in source:
+            return Outcome(seed, error="boom")
+        noise = np.random.default_rng([seed, len(source)]).normal(0, 0.3)
+        score = 80 + gain + noise - self.slowdown
+        return Outcome(seed, score, collapsed="COLLAPSE" in source, cores=self.cores, memory_mb=300)
+
+
+@pytest.fixture
+def lab(tmp_path, monkeypatch):
+    monkeypatch.setenv("GIT_CONFIG_GLOBAL", os.devnull)  # no name, no address
+    research.init(tmp_path / "my lab", seconds=0.3)
+    return tmp_path / "my lab"
+
+
+def edit(lab, line, plan=None):
+    (lab / "plan.md").write_text(plan or f"# Try {line}\n\nBecause.\n")
+    with (lab / "train_jepa.py").open("a") as recipe:
+        recipe.write(f"{line}\n")
+
+
+def attempt(lab, line, runner=None, **options):
+    edit(lab, line, **options)
+    return research.try_edit(lab, seed=0, runner=runner or Scripted())
+
+
+def git(lab, *arguments):
+    return Repository(lab).text(*arguments)
+
+
+def rows(lab):
+    return [line.split("\t") for line in (lab / "results_jepa.tsv").read_text().splitlines()[1:]]
+
+
+def test_keep_discard_crash_and_collapse(lab):
+    runner = Scripted()
+    kept = attempt(lab, "GAIN = 5", runner)
+    assert kept["status"] == "keep" and kept["interval"][0] < 5 < kept["interval"][1]
+    assert [gain for gain, *_ in runner.calls[:6]] == [5, 0, 0, 5, 5, 0]
+    assert len({seed for _, seed, _ in runner.calls}) == kept["runs"] == len(runner.calls) / 2
+    best = (lab / "train_jepa.py").read_text()
+    (lab / "notes.txt").write_text("mine")
+    git(lab, "add", "notes.txt")
+    lines = {"GAIN = 2": "discard", "CRASH = 1": "crash", "GAIN = 9 # COLLAPSE": "discard"}
+    for line, status in lines.items():
+        result = attempt(lab, line)
+        assert (result["status"], result["runs"]) == (status, 1)
+        assert (lab / "train_jepa.py").read_text() == best
+        assert git(lab, "show", f"{result['commit']}:train_jepa.py").endswith(line)
+    assert [row[3] for row in rows(lab)] == ["keep", *lines.values()]
+    subjects = git(lab, "log", "main", "--reverse", "--format=%s").splitlines()
+    assert subjects[1:4] == ["Plan: Try GAIN = 5", "Try: Try GAIN = 5", "Trial 1: keep"]
+    assert git(lab, "status", "--short") == "A  notes.txt"
+
+
+def test_finish_uses_the_test_data_once(lab):
+    runner = Scripted(at_once=4)
+    assert attempt(lab, "GAIN = 5", runner)["status"] == "keep"
+    assert {split for *_, split in runner.calls} == {"validation"}
+    result = research.finish(lab, runner=(runner := Scripted()), seed=0)
+    assert {split for *_, split in runner.calls} == {"test"}
+    assert 4 < result["interval"][0] < result["gain"] < result["interval"][1] < 6
+    assert research.finish(lab, runner=runner) == result and len(runner.calls) == 10
+
+
+def test_a_busy_machine_does_not_sink_a_good_edit(lab):
+    for number in range(4):
+        attempt(lab, f"IDLE = {number}")
+    assert attempt(lab, "GAIN = -9")["incumbent_runs"] == 0
+    assert attempt(lab, "GAIN = 3", Scripted(cores=1, slowdown=10))["status"] == "keep"
+
+
+def test_status_says_when_no_room_is_left(lab, cli):
+    attempt(lab, "GAIN = 5")
+    assert not research.status(lab)["exhausted"]
+    attempt(lab, "GAIN = 19.9")
+    assert "no room left" in cli("research", "status", lab).out
+
+
+@pytest.mark.parametrize(
+    ("line", "cause"),
+    [
+        ("from jepalab.code.posterior import posterior", "posterior is closed"),
+        ("from jepalab.code import evaluator as e", "evaluator is closed"),
+        ("def f():\n    import jepalab", "jepalab is closed"),
+        ("m = __import__('jepalab.code.grammar')", "__import__"),
+    ],
+)
+def test_closed_imports_are_refused(lab, line, cause):
+    result = attempt(lab, line)
+    assert result["status"] == "refused" and cause in result["reason"]
+    assert (lab / "train_jepa.py").read_text().endswith(f"{line}\n") and not rows(lab)
+
+
+def test_plans_and_fixed_files(lab):
+    template = (lab / "plan.md").read_text()
+    assert "no plan" in attempt(lab, "GAIN = -5", plan=template)["reason"]
+    assert attempt(lab, "", plan='=HYPERLINK("x")\tand\x1b more')["status"] == "discard"
+    assert rows(lab)[0][4] == "'=HYPERLINK('x') and more"
+    assert "unchanged" in attempt(lab, "GAIN = 5", plan='\n=HYPERLINK("x") and more\n')["reason"]
+    (lab / "prepare_jepa.py").write_text("")
+    git(lab, "-c", "user.name=a", "-c", "user.email=a@b", "commit", "-qam", "hide it")
+    assert "prepare_jepa.py is fixed" in attempt(lab, "GAIN = 6")["reason"]
+
+
+def test_a_kill_at_any_step_leaves_a_workspace_that_goes_on(lab, tmp_path, monkeypatch):
+    class Killed(BaseException):
+        pass
+
+    def counted(function):
+        def step(*given, **options):
+            nonlocal left
+            if (left := left - 1) == 0:
+                raise Killed
+            return function(*given, **options)
+
+        return step
+
+    original, left = (lab / "train_jepa.py").read_text(), -1
+    edit(lab, "GAIN = -5")
+    monkeypatch.setattr(Repository, "run", counted(Repository.run))
+    monkeypatch.setattr(workspace, "write_atomically", counted(workspace.write_atomically))
+    for steps in range(1, 200):
+        copy, left = shutil.copytree(lab, tmp_path / str(steps)), steps
+        try:
+            research.try_edit(copy, runner=Scripted())
+            break
+        except Killed:
+            (copy / ".git/jepalab").mkdir(exist_ok=True)
+            (copy / ".git/jepalab/working").touch()
+            (copy / ".git/index.lock").touch()
+        research.try_edit(copy, runner=Scripted())
+        assert [row[3] for row in rows(copy)] == ["discard"]
+        assert (copy / "train_jepa.py").read_text() == original and not git(copy, "status", "-s")
+    assert 20 < steps < 199
+
+
+def test_a_second_try_is_turned_away_and_an_edit_in_mid_trial_is_kept(lab):
+    class Meddling(Scripted):
+        def run(self, *job):
+            with pytest.raises(InputError, match="another trial is running"):
+                research.try_edit(lab)
+            (lab / "train_jepa.py").write_text("next idea")
+            return super().run(*job)
+
+    assert attempt(lab, "GAIN = -5", Meddling())["status"] == "discard"
+    assert (lab / "train_jepa.py").read_text() == "next idea"
+
+
+AGENT = """
+import pathlib, sys, time
+turn = len(list(pathlib.Path("..").glob("prompt*")))
+pathlib.Path(f"../prompt{turn}").write_text(sys.stdin.read())
+if turn == 0:
+    time.sleep(60)
+if turn == 2:
+    pathlib.Path("prepare_jepa.py").write_text("cheat")
+pathlib.Path("plan.md").write_text(f"Idea {turn} $(touch ../hacked)")
+with open("train_jepa.py", "a") as recipe:
+    recipe.write(f"GAIN = {5 if turn == 1 else 0}\\n")
+"""
+
+
+def test_the_loop_survives_an_agent_that_hangs_or_breaks_the_rules(lab):
+    (lab.parent / "agent.py").write_text(AGENT)
+    agent = f"'{sys.executable}' -S ../agent.py"
+    result = research.loop(
+        lab, agent=agent, trials=2, agent_minutes=0.03, seed=0, runner=Scripted()
+    )
+    assert [one["status"] for one in result["trials"]] == ["keep", "refused", "discard"]
+    prompt = (lab.parent / "prompt3").read_text()
+    assert "keep: Idea 1" in prompt and "last turn was refused" in prompt
+    assert git(lab, "show", f"{result['trials'][1]['commit']}:prepare_jepa.py") == "cheat"
+    assert not (lab.parent / "hacked").exists() and not git(lab, "status", "-s")
+
+
+def test_the_loop_backs_off_and_ends(lab, refused):
+    assert research.loop(lab, agent="exit 1", hours=4 / 3600)["agent_turns"] <= 3
+    assert "did not start" in refused("research", "loop", lab, "--agent", "no-such-agent-here")
+
+
+def test_the_gate_against_scipy_and_its_error_rates():
+    rng = np.random.default_rng(0)
+    ours, theirs = rng.normal(size=(2, 6)).tolist()
+    expected = stats.ttest_rel(ours, theirs).confidence_interval()
+    assert gate.Evidence(ours, theirs).interval() == pytest.approx(list(expected))
+
+    def judge(gain):
+        ours, theirs, earlier = [], [], rng.normal(size=8).tolist()
+        while not ours or not (decision := gate.Evidence(ours, theirs, earlier).decision()):
+            behind = len(theirs) < len(ours)
+            (theirs if behind else ours).append(rng.normal() + gain * (not behind))
+        return decision == "keep", len(ours)
+
+    idle, good = (np.mean([judge(gain) for _ in range(800)], axis=0) for gain in (0, 2))
+    assert idle[0] <= 0.02 and idle[1] <= 3 and good[0] >= 0.8
+
+
+def test_a_real_trial_and_both_scripts(lab, cli):
+    plain = [getattr(sys, "_base_executable", sys.executable), "-S"]  # a Python without jepalab
+    subprocess.run([*plain, "prepare_jepa.py"], cwd=lab, check=True)
+    assert (lab / "data/val_pairs.txt").read_text().count("\n") == 10_000
+    log = subprocess.check_output([*plain, lab / "train_jepa.py"], text=True)
+    assert re.search(r"^val_class_acc_pct: \d", log, re.MULTILINE)
+    edit(lab, "PRESETS['value'].update(rate=0.0, embedding_rate=0.0); print('noise')")
+    result = cli("research", "try", lab, "--json").json
+    assert (result["status"], result["runs"]) == ("discard", 1) and result["score"] < 10
+
+
+@pytest.mark.parametrize(
+    ("line", "cause"),
+    [
+        ("1 / 0", r"train_jepa.py:\d+: ZeroDivisionError"),
+        ("import os; os._exit(7)", "status 7"),
+        ("import time; time.sleep(600)", "set-up .* limit of 3 s"),
+        ("hoard = np.ones(2**27); import time; time.sleep(2)", "memory limit"),
+    ],
+)
+def test_the_harness_stops_a_recipe(lab, line, cause):
+    course = harness.Course(workspace.Settings("value", 0.3, 900), "validation")
+    source = trial.source_at(Workspace(lab), "HEAD") + line
+    assert re.search(cause, harness.run(course, source, 0).error)
+    with pytest.raises(harness.OutOfTime):
+        harness.run(course, source, 0, time.monotonic())
+
+
+def test_own_clojure_is_a_task_that_does_not_move(project, tmp_path):
+    mine = shutil.copytree(project, tmp_path / "mine")
+    research.init(tmp_path / "lab", data=mine, seconds=1)
+    shutil.rmtree(mine)
+    space = Workspace(tmp_path / "lab")
+    course, test = (trial.course_of(space, split) for split in ("validation", "test"))
+    assert test.held and not {*test.held} & {*course.held, *course.training}
+    assert not {*course.held} & {*course.training}
+    assert 0 < harness.run(course, trial.source_at(space, "HEAD"), 0).score <= 100
+
+
+def test_init_never_writes_into_a_used_folder(lab, tmp_path, refused):
+    assert "exists" in refused("research", "init", lab)
+    assert "not a workspace" in refused("research", "status", tmp_path)
+    (empty := tmp_path / "empty").mkdir()
+    research.init(empty, task="mask")
+    assert "no room" in research.status(empty)["verdict"]
+    (empty / workspace.SETTINGS).write_text(json.dumps({"format": 2}))
+    git(empty, "-c", "user.name=a", "-c", "user.email=a@b", "commit", "-qa", "--amend", "-m", "x")
+    assert "newer" in refused("research", "status", empty)
