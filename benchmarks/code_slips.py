@@ -1,7 +1,8 @@
 """Fit the weights of `code check`: `python benchmarks/code_slips.py RUN PROJECT...`.
 
-It plants slips in the run's training and validation files and in the projects, which must not be those that
-`code_real.py` reports on, and prints `WEIGHTS` for `slips.py`. Needs scikit-learn.
+It plants slips in the run's training and validation files and in the projects, which must not be
+those that `code_real.py` reports on, and prints `WEIGHTS` for `slips.py`.
+Needs scikit-learn.
 """
 
 import sys

@@ -18,7 +18,7 @@ from jepalab.code import synthetic
 from jepalab.code.batches import Batch, Batcher, Problem
 from jepalab.code.loop import run_loop
 from jepalab.code.recipe import Recipe
-from jepalab.code.stored import Training
+from jepalab.code.stored import Run, Training
 from jepalab.code.training import start
 
 MODES = ("eager", "compiled")
@@ -70,8 +70,8 @@ def compare(name, peer, seeds, seconds):
     results, peak = [], matmul_rate()
     for seed in range(seeds):
         with tempfile.TemporaryDirectory() as folder:
-            run, batcher = start(Path(folder), recipe, "mask", [], Training(seconds, None), seed)
-            run_loop(run, batcher, None)
+            model, batcher = start(recipe, "mask", [], seed, "jax")
+            run_loop(run := Run(Path(folder), model, Training(seconds, None), None), batcher, None)
         ours = run.training.steps * s.batch / run.training.seconds
         theirs = {mode: torch_rate(step, batches, seconds) for mode, step in steps.items()}
         share = 100 * ours * matmul_flops(name, s, batcher.block(0)) / peak

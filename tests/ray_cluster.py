@@ -1,4 +1,4 @@
-"""A local Ray cluster with two one-core workers: prints its address, and kills a node on request."""
+"""A local Ray cluster with two one-core workers: prints its address, kills a node on request."""
 
 import sys
 

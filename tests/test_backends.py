@@ -109,9 +109,10 @@ def test_batches_drawn_on_the_device_are_like_the_hosts():
     assert chances[np.arange(len(chances)), ours.span[single][:, 1]].min() > 0
     named = np.take_along_axis(ours.candidates, ours.answer[..., None], axis=1)
     assert (named == ours.span)[ours.answer >= 0].all() and (ours.answer >= 0).mean() > 0.995
-    known = dict(zip(digest(theirs.candidates).ravel(), theirs.log_chance.ravel(), strict=True))
+    used = theirs.log_chance < 1e3
+    known = dict(zip(digest(theirs.candidates[used]), theirs.log_chance[used], strict=True))
     pairs = zip(digest(ours.candidates).ravel(), ours.log_chance.ravel(), strict=True)
-    assert all(known.get(span, chance) == chance for span, chance in pairs)
+    assert all(known.get(span, chance) == chance for span, chance in pairs if chance < 1e3)
 
 
 def test_the_gpu_path_learns(tmp_path, monkeypatch):
@@ -138,7 +139,8 @@ def test_four_devices_give_the_result_of_one(tmp_path):
         }
         script = f"""import jax, jepalab
 jepalab.code.train(steps=10, settings={TINY["fast"] | {"shards": 4}}, backend="jax",
-    out={str(tmp_path / str(count))!r}, watch=lambda _: print(max(len(x.devices()) for x in jax.live_arrays())))"""
+    out={str(tmp_path / str(count))!r},
+    watch=lambda _: print(max(len(x.devices()) for x in jax.live_arrays())))"""
         used = subprocess.check_output([sys.executable, "-c", script], env=os.environ | flags)
         assert int(used.split()[-1]) == count
     assert_close(weights(tmp_path / "4"), weights(tmp_path / "1"), 1e-3)

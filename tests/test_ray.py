@@ -60,7 +60,8 @@ def test_files_spread_over_workers_give_the_local_results(cluster, tmp_path):
 @needs_ray
 def test_a_worker_killed_in_mid_trial_loses_nothing(cluster, tmp_path):
     jepalab.research.init(lab := tmp_path / "lab", task="mask", seconds=0.3)
-    agent = "echo 'Stop learning' > plan.md; echo 'PRESETS[\"mask\"] = dict(warmup=1e6)' >> train_jepa.py"
+    agent = "echo 'Stop learning' > plan.md"
+    agent += "; echo 'PRESETS[\"mask\"] = dict(warmup=1e6)' >> train_jepa.py"
     process = command(
         "research", "loop", lab, "--agent", agent, "--trials", 1, "--ray", cluster.address
     )

@@ -20,7 +20,8 @@ NASTY = "<img src=x onerror=alert(1)>&$\\frac$"
 QUIET = "--headless --disable-gpu --disable-quic --no-first-run --disable-background-networking"
 QUIET += " --disable-component-update --disable-sync --allow-file-access-from-files"
 # The report allows no script, so an outer page looks at it through frames of two widths.
-INSPECTOR = """<iframe src="report.html" width=1200></iframe><iframe src="report.html" width=360></iframe>
+INSPECTOR = """<iframe src="report.html" width=1200></iframe>
+<iframe src="report.html" width=360></iframe>
 <script>onload = () => document.body.textContent = encodeURIComponent(JSON.stringify(
   [...document.querySelectorAll("iframe")].map(({contentDocument: page}) => ({
     overflow: page.documentElement.scrollWidth - page.documentElement.clientWidth,

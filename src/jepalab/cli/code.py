@@ -165,7 +165,7 @@ def check(
     run: RunFolder,
     paths: Paths,
     threshold: Annotated[
-        float | None, Option(help="The least score to report; lower finds more. Default: 1.25.")
+        float | None, Option(help="The least score to report; lower finds more. Default: 1.")
     ] = None,
     strict: Annotated[bool, Option("--strict", help="Exit with 1 if anything is found.")] = False,
     backend: Backend = None,

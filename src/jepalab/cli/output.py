@@ -46,7 +46,7 @@ def print_table(title: str, rows: Sequence[Mapping[str, Any]], columns: Mapping[
 
 
 def quiet() -> redirect_stdout[Any]:
-    """Send what a user's recipe prints to standard error, so that the result stands alone."""
+    """Send what a recipe or Ray prints to standard error, so that the result stands alone."""
     return redirect_stdout(sys.stderr)
 
 

@@ -55,7 +55,9 @@ def try_edit(
     as_json: Json = False,
 ) -> None:
     """Judge the present edit against the best so far: keep, discard, crash or refused."""
-    _print(research.try_edit(folder, seed=seed, runner=_runner(ray, cores)), as_json)
+    with quiet():
+        result = research.try_edit(folder, seed=seed, runner=_runner(ray, cores))
+    _print(result, as_json)
 
 
 @app.command(
@@ -78,10 +80,11 @@ def loop(
     previous = signal.signal(signal.SIGTERM, signal.default_int_handler)  # so the agent is stopped
     try:
         limits: dict[str, Any] = {"hours": hours, "trials": trials, "agent_minutes": agent_minutes}
-        _print(
-            research.loop(folder, agent=agent, seed=seed, runner=_runner(ray, cores), **limits),
-            as_json,
-        )
+        with quiet():
+            result = research.loop(
+                folder, agent=agent, seed=seed, runner=_runner(ray, cores), **limits
+            )
+        _print(result, as_json)
     finally:
         signal.signal(signal.SIGTERM, previous)
 
@@ -102,7 +105,9 @@ def finish(
     as_json: Json = False,
 ) -> None:
     """Score the first and the best recipe on test data that no trial saw."""
-    _print(research.finish(folder, runs=runs, seed=seed, runner=_runner(ray, cores)), as_json)
+    with quiet():
+        result = research.finish(folder, runs=runs, seed=seed, runner=_runner(ray, cores))
+    _print(result, as_json)
 
 
 @app.command(hidden=True, epilog="Example: uv run prepare_jepa.py")

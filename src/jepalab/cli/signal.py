@@ -19,6 +19,7 @@ from jepalab.cli.output import (
     print_keys,
     print_table,
     progress_bar,
+    quiet,
 )
 from jepalab.words import FINDING_COLUMNS, printable
 
@@ -78,9 +79,9 @@ def anomalies(
     options |= {"labels": labels, "plot": plot, "scores": scores, "dates": dates, "seed": seed}
     options |= {"out": out, "force": force}
     if ray or len(files) > 1:
-        return _print_each(
-            signal.each("anomalies", files, ray=ray, **options), _print_anomalies, as_json
-        )
+        with quiet():
+            results = signal.each("anomalies", files, ray=ray, **options)
+        return _print_each(results, _print_anomalies, as_json)
     with progress_bar("reading") as show:
         result = signal.anomalies(files[0], watch=show, **options)
     del result["scores"]
@@ -128,9 +129,9 @@ def forecast(
     options |= {"backtest": backtest, "coverage": coverage, "dates": dates, "seed": seed}
     options |= {"out": out, "force": force}
     if ray or len(files) > 1:
-        return _print_each(
-            signal.each("forecast", files, ray=ray, **options), _print_forecast, as_json
-        )
+        with quiet():
+            results = signal.each("forecast", files, ray=ray, **options)
+        return _print_each(results, _print_forecast, as_json)
     result = signal.forecast(files[0], **options)
     print_json(result) if as_json else _print_forecast(result)
 

@@ -113,4 +113,5 @@ class Batcher:
 
     def _log_chance(self, hashes: NDArray[np.uint64]) -> NDArray[np.float64]:
         at = np.minimum(np.searchsorted(self._hashes, hashes), len(self._hashes) - 1)
-        return np.where(self._hashes[at] == hashes, self.log_chances[at], self.unseen_log_chance)
+        is_known = self._hashes[at] == hashes
+        return np.asarray(np.where(is_known, self.log_chances[at], self.unseen_log_chance))

@@ -14,7 +14,7 @@ from jepalab.code.project.text import file_of, lay_out
 from jepalab.code.stored import Run, load
 from jepalab.errors import InputError, check_range
 
-THRESHOLD = 1.25
+THRESHOLD = 1.0
 
 log = logging.getLogger(__name__)
 

@@ -1,4 +1,4 @@
-"""Batches of the mask task drawn on a JAX device. A GPU trains far faster than a host can sample."""
+"""Batches of the mask task drawn on a JAX device. A GPU trains faster than a host can sample."""
 
 from functools import partial
 
@@ -74,7 +74,7 @@ def _pairs(key: Array, n: int) -> tuple[Array, Array]:
     template = choose(table.probability, draws[:, 0])
     rows = jnp.asarray(table.low)[template] + below(jnp.asarray(table.size)[template], draws[:, 3:])
     length, low = (rows > 0).sum(axis=1), jnp.arange(n) * width
-    cut = jnp.minimum(1 + choose(SPAN_CHANCES, draws[:, 1]), length - 1)
+    cut: Array = jnp.minimum(1 + choose(SPAN_CHANCES, draws[:, 1]), length - 1)
     start = low + below(length - cut + 1, draws[:, 2])
     return windows(rows.ravel(), start, cut, low, low + length, width, width, jnp)
 

@@ -43,7 +43,7 @@ def windows(
     """
     first, stop = xp.maximum(low, start - reach), xp.minimum(high, start + span + reach)
     start, span, first, stop = (x.astype(np.int32)[:, None] for x in (start, span, first, stop))
-    at = first + np.arange(width, dtype=np.int32)
+    at: Any = first + np.arange(width, dtype=np.int32)
     at += (at > start) * (span - 1)
     context = xp.where(at == start, np.int32(MASK), ids.take(at, mode="clip") * (at < stop))
     offset = np.arange(MAX_SPAN)

@@ -9,7 +9,7 @@ import numpy as np
 from jepalab.cube import definition
 from jepalab.cube.checks import Floats32
 from jepalab.nn import optim
-from jepalab.nn.backend import Array, Backend, Tree, get_backend
+from jepalab.nn.backend import Array, Tree, get_backend
 
 _CHUNK = 2**23  # values of input on the device at once
 
@@ -19,7 +19,7 @@ def encode(
 ) -> Floats32:
     be = get_backend(backend)
     return _in_chunks(
-        _encoder(be, passes, leak, width), be.put(reservoir), fields, width, fields.shape[1]
+        _encoder(backend, passes, leak, width), be.put(reservoir), fields, width, fields.shape[1]
     )
 
 
@@ -27,18 +27,22 @@ def predict(
     backend: str, weights: Floats32, last_tanh: bool, inputs: Floats32, width: int
 ) -> Floats32:
     be = get_backend(backend)
-    return _in_chunks(_net(be, last_tanh, width), be.put(weights), inputs, width, weights.shape[-1])
+    return _in_chunks(
+        _net(backend, last_tanh, width), be.put(weights), inputs, width, weights.shape[-1]
+    )
 
 
 @cache
-def _encoder(be: Backend, passes: int, leak: float, width: int) -> Callable[..., Array]:
+def _encoder(backend: str, passes: int, leak: float, width: int) -> Callable[..., Array]:
+    be = get_backend(backend)
     return be.compile(
         lambda weights, x: definition.encode(be.xp, weights, x, passes, leak)[:, :width]
     )
 
 
 @cache
-def _net(be: Backend, last_tanh: bool, width: int) -> Callable[..., Array]:
+def _net(backend: str, last_tanh: bool, width: int) -> Callable[..., Array]:
+    be = get_backend(backend)
     return be.compile(lambda weights, x: definition.lcn(be.xp, weights, x, last_tanh)[:, :width])
 
 

@@ -46,7 +46,7 @@ class MlxBackend:
             # A loop, since MLX's own vmap lacks rules for some of its fused operations.
             count = len(next(iter(flatten(arguments).values())))
             results = (function(*tree_map(itemgetter(index), arguments)) for index in range(count))
-            return tree_map(lambda *parts: mx.stack(parts), *results)
+            return tree_map(lambda *parts: mx.stack(list(parts)), *results)
 
         return mapped
 

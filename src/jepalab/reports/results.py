@@ -27,7 +27,10 @@ def chapter(folder: Path, kind: str) -> Chapter:
 def noise_section(rows: list[Result], baselines: list[Result]) -> Section:
     section = Section(
         "Noise against content",
-        "rel is how much noise moves a code, beside how much other content does. Lower is better, and the data itself has 1.",
+        (
+            "rel is how much noise moves a code, beside how much other content does. Lower is"
+            " better, and the data itself has 1."
+        ),
     )
     shown = [row for row in rows + baselines if row.get("k") == rows[0].get("k") or row in rows]
     labels = [row["name"] + (f", k {row['k']}" if "k" in row else "") for row in shown]
@@ -49,7 +52,7 @@ def _bars(section: Section, title: str, labels: list[str], values: list[float], 
 
 
 def _errors(title: str, result: Result) -> tuple[str, Section]:
-    rows = [result | {"name": "trained net"}, *result["baselines"]]
+    rows: list[Result] = [result | {"name": "trained net"}, *result["baselines"]]
     section = Section(title, result["method"])
     _bars(
         section,
@@ -83,7 +86,10 @@ def _meter(record: Result) -> tuple[str, list[Section]]:
 
 def _anomalies(record: Result) -> tuple[str, list[Section]]:
     result = record["result"]
-    note = f"Normal is {result['normal']}. A score of {result['threshold']:.2f} or more is significant. Rows count from 0."
+    note = (
+        f"Normal is {result['normal']}. A score of {result['threshold']:.2f} or more is"
+        " significant. Rows count from 0."
+    )
     sections = [
         Section("The signal and its anomalies", note).table(
             result["anomalies"][:200], words.FINDING_COLUMNS
@@ -122,7 +128,10 @@ def _forecast(record: Result) -> tuple[str, list[Section]]:
         list(errors.values()),
         1 + len(table["readouts"]),
     )
-    verdict = f"At {result['horizon']} steps the forecast has an MSE of {table['mse']:.3g} in the {name}, against {table['baselines'][rival]:.3g} for the best baseline, {rival}."
+    verdict = (
+        f"At {result['horizon']} steps the forecast has an MSE of {table['mse']:.3g} in the"
+        f" {name}, against {table['baselines'][rival]:.3g} for the best baseline, {rival}."
+    )
     return verdict, [Section("What comes next"), section]
 
 
@@ -154,11 +163,17 @@ def _net(record: Result) -> tuple[str, list[Section]]:
                 )
     if not history["validation"]:
         return (
-            "This net was fitted without validation data, so its record cannot say how it does on unseen data.",
+            (
+                "This net was fitted without validation data, so its record cannot say how it"
+                " does on unseen data."
+            ),
             [section],
         )
     return (
-        f"This net's validation error went from {history['validation'][0]:.3g} to {min(history['validation']):.3g} at best.",
+        (
+            f"This net's validation error went from {history['validation'][0]:.3g} to"
+            f" {min(history['validation']):.3g} at best."
+        ),
         [section],
     )
 

@@ -29,7 +29,10 @@ def _headline(scores: Scores) -> str:
 
 def _verdict(scores: Scores) -> str:
     if scores["collapsed"]:
-        return "This model has collapsed: its embeddings are nearly alike, so its cosines mean nothing."
+        return (
+            "This model has collapsed: its embeddings are nearly alike, so its cosines mean"
+            " nothing."
+        )
     name = "nonbracket" if scores.get("val_nonbracket_acc_pct") is not None else "class"
     rival = "counts" if f"counts_{name}_acc_pct" in scores else "frequent"
     ours, theirs = scores[f"val_{name}_acc_pct"], scores[f"{rival}_{name}_acc_pct"]
@@ -52,7 +55,10 @@ def _verdict(scores: Scores) -> str:
         if scores["regret_pct"] is None
         else f", and is {scores['regret_pct']:.1f} points from the ceiling"
     )
-    return f"This model {judgement}: it gets {ours:.1f} % of {what} right, against {theirs:.1f} % for {baseline}{gap}."
+    return (
+        f"This model {judgement}: it gets {ours:.1f} % of {what} right, against {theirs:.1f} % for"
+        f" {baseline}{gap}."
+    )
 
 
 def _chapter(run: stored.Run, scores: Scores) -> Chapter:
@@ -61,7 +67,10 @@ def _chapter(run: stored.Run, scores: Scores) -> Chapter:
     )
     learning = Section(
         "Learning",
-        "The curve uses up to 1,024 of the held-out holes, so it ends near the score above, not on it.",
+        (
+            "The curve uses up to 1,024 of the held-out holes, so it ends near the score above,"
+            " not on it."
+        ),
     )
     _curves(learning, {"this run": run}, scores)
     found = diagnose(run)
@@ -83,8 +92,15 @@ def _chapter(run: stored.Run, scores: Scores) -> Chapter:
     )
     reading = meter.code(run)
     noise = results.noise_section([reading | {"name": "this run"}], reading["baselines"])
-    noise.note = f"Renaming variables is the noise, and another synthetic expression of the same family the content. Here {words.VERDICTS[reading['verdict']]}."
-    title = f"{run.folder}: recipe {scores['recipe']}, {scores['task']} task, seed {scores['seed']}, {scores['num_params']:,} weights, {scores['num_steps']:,} steps in {scores['training_seconds']:.1f} s"
+    noise.note = (
+        "Renaming variables is the noise, and another synthetic expression of the same family the"
+        f" content. Here {words.VERDICTS[reading['verdict']]}."
+    )
+    title = (
+        f"{run.folder}: recipe {scores['recipe']}, {scores['task']} task, seed {scores['seed']},"
+        f" {scores['num_params']:,} weights, {scores['num_steps']:,} steps in"
+        f" {scores['training_seconds']:.1f} s"
+    )
     return Chapter(
         title + ", unfinished" * (not scores["finished"]),
         _verdict(scores),
@@ -194,7 +210,7 @@ def _comparison(loaded: list[stored.Run], scores: list[Scores]) -> Chapter:
         for run, one in zip(loaded, scores, strict=True)
     }
     key = "val_nonbracket_acc_pct" if loaded[0].files else "regret_pct"
-    rows = [
+    rows: list[Scores] = [
         one | {"name": name, "interval": one["intervals"].get(key)}
         for name, one in zip(names, scores, strict=True)
     ]
@@ -207,7 +223,10 @@ def _comparison(loaded: list[stored.Run], scores: list[Scores]) -> Chapter:
             if a <= d and c <= b
             else "a lead in single runs can still be luck of the seed"
         )
-        verdict = f"{rows[0]['name']} is the best of {len(rows)} runs, with {key} {rows[0][key]:.2f} against {rows[1][key]:.2f}; {lead}."
+        verdict = (
+            f"{rows[0]['name']} is the best of {len(rows)} runs, with {key} {rows[0][key]:.2f}"
+            f" against {rows[1][key]:.2f}; {lead}."
+        )
     columns = {
         "name": "run",
         "recipe": "recipe",

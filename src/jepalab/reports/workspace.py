@@ -16,7 +16,10 @@ def chapter(folder: Path) -> Chapter:
     trials, task = workspace.trials(), TASKS[workspace.settings.task]
     overview = Section(
         "Experiments",
-        f"The score is {task.key}: {task.explanation}. An effect is the gain over the recipe that was best then.",
+        (
+            f"The score is {task.key}: {task.explanation}. An effect is the gain over the recipe"
+            " that was best then."
+        ),
     )
     if measured := [one for one in trials if one.effect is not None]:
         with overview.plot("Effect, with its interval", "trial", "points") as effects:

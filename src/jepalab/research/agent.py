@@ -100,7 +100,10 @@ def _ask(workspace: Workspace, agent: str, note: str, seconds: float) -> int:
     """Run the agent once, and return its exit status."""
     standing = status(workspace.folder)
     lines = [
-        f"{one['number']}. {one['commit'][:7]} {one['status']}: {one['description']} ({one['reason']})"
+        (
+            f"{one['number']}. {one['commit'][:7]} {one['status']}: {one['description']}"
+            f" ({one['reason']})"
+        )
         for one in standing["trials"]
     ]
     verdict = standing["verdict"] + f" Your last turn was refused: {note}." * bool(note)

@@ -38,7 +38,10 @@ def status(folder: Folder = ".") -> dict[str, Any]:
             "." if fair else ", in the runs that it won by."
         )
     if exhausted:
-        verdict += f" That is {room:.2f} points from the ceiling: this task has no room left at this budget."
+        verdict += (
+            f" That is {room:.2f} points from the ceiling: this task has no room left at this"
+            " budget."
+        )
     elif workspace.settings.task == "mask" and score is None:
         verdict += (
             " The default recipe is at this task's ceiling within seconds, which leaves no room."
@@ -102,7 +105,10 @@ def finish(
             if high < 0
             else "No gain is shown"
         )
-        verdict = f"{outcome_words} on the test data: {gain:+.2f} points (95 % interval {low:+.2f} to {high:+.2f})."
+        verdict = (
+            f"{outcome_words} on the test data: {gain:+.2f} points (95 % interval {low:+.2f} to"
+            f" {high:+.2f})."
+        )
         result = {
             "metric": task.key,
             "first_commit": commits[1],

@@ -117,7 +117,10 @@ def _judge(
         log.info("%s, seed %d: %s", "incumbent" if who else "candidate", outcome.seed, shown)
         if who and outcome.error:
             raise InputError(
-                f"the best recipe so far no longer runs ({outcome.error}); the edit is left to try again"
+
+                    f"the best recipe so far no longer runs ({outcome.error}); the edit is left to"
+                    " try again"
+
             )
         if outcome.error or (outcome.collapsed and not who):
             break

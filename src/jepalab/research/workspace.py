@@ -124,7 +124,7 @@ class Workspace:
                 working.unlink()
 
     def record(self, trial: Trial) -> None:
-        """Log a verdict and, unless it is `keep`, restore the best recipe: one commit, made once."""
+        """Log a verdict and, unless it is `keep`, restore the best recipe, in one commit."""
         journal = self.private / "verdict.json"
         write_atomically(journal, json.dumps(asdict(trial)).encode())
         if trial.number > len(self.trials()):

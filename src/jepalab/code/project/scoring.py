@@ -44,11 +44,11 @@ class Exam:
         """Who got which hole right, and the scores that need no rival."""
         marks: dict[str, list[Any]] = {}
         embeddings: list[Any] = []
-        blank = model.untrained()
+        blank = model.untrained() if rivals else None
         for ranking in model.rank(self.text, self.lexicon, self.places):
             right = ranking.tokens == self.text.ids[ranking.places, None]
             chances = {"val": ranking.mixed, "jepa": ranking.alone, "counts": ranking.counts}
-            if rivals:
+            if blank:
                 chances["untrained"] = softmax(blank.apply("rank", ranking.holes)[0])
             for who, chance in chances.items():
                 best = 1 + chance[:, 1:].argmax(axis=1)
@@ -70,7 +70,8 @@ class Exam:
             scores = {
                 "val_mean_cos": float(cosines.mean()),
                 "effective_rank": meters.effective_rank(embeddings[0]),
-                "collapsed": len(cosines) > 16 and any(map(meters.is_collapsed, embeddings)),
+                # Only targets count: where uses tell all, one prediction rightly serves every hole.
+                "collapsed": len(cosines) > 16 and meters.is_collapsed(embeddings[2]),
             }
         return {who: np.concatenate(parts) for who, parts in marks.items()}, scores
 

@@ -144,7 +144,7 @@ def pairs(model: Ranker, words: Lexicon, text: Text, places: Ids) -> Iterator[Pa
                 for at in np.argsort(-ranking.mixed[row]).tolist()
                 if usable[row, at] and at != slots[row]
             ]
-            yield from _likeliest(ranking, row, slots[row], others, words, text)
+            yield from _likeliest(ranking, int(row), slots[row], others, words, text)
 
 
 def _likeliest(

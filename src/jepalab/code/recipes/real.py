@@ -4,8 +4,8 @@ A local name means nothing outside its form. So the target encoder embeds a cand
 spelling and from where else it stands, seen from the hole: bound above, unused so far, always an
 argument of the same function. The context encoder sees the hole's neighbours and brackets.
 
-There are three such models, each kept from a third of the forms. New code gets their mean. Code that
-was trained on is judged by the one that never saw it, which cannot have learned its slips by heart.
+There are three such models, each kept from a third of the forms. New code gets their mean. Code
+that was trained on is judged by the one that never saw it, and so cannot know its slips by heart.
 """
 
 from dataclasses import dataclass
