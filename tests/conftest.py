@@ -43,6 +43,11 @@ def train_tiny(out, recipe="fast", paths=(), **options):
     return jepalab.code.train(paths, recipe=recipe, settings=TINY[recipe], out=out, **options)
 
 
+def pytest_configure(config):
+    """Kernels take a minute to compile, so all processes and sessions share them."""
+    os.environ.setdefault("NUMBA_CACHE_DIR", str(config.rootpath / ".numba_cache"))
+
+
 @pytest.fixture(scope="session", autouse=True)
 def _own_cache(tmp_path_factory):
     os.environ["JEPALAB_CACHE"] = str(tmp_path_factory.mktemp("cache"))

@@ -37,6 +37,8 @@ def status(folder: Folder = ".") -> dict[str, Any]:
         verdict += f" The best recipe has {task.key} {score:.2f}" + (
             "." if fair else ", in the runs that it won by."
         )
+    if noise and not exhausted:
+        verdict += f" Runs vary by {noise:.2g}, so gains under {2 * noise:.2g} are often missed."
     if exhausted:
         verdict += (
             f" That is {room:.2f} points from the ceiling: this task has no room left at this"

@@ -117,10 +117,8 @@ def _judge(
         log.info("%s, seed %d: %s", "incumbent" if who else "candidate", outcome.seed, shown)
         if who and outcome.error:
             raise InputError(
-
-                    f"the best recipe so far no longer runs ({outcome.error}); the edit is left to"
-                    " try again"
-
+                f"the best recipe so far no longer runs ({outcome.error}); the edit is left to"
+                " try again"
             )
         if outcome.error or (outcome.collapsed and not who):
             break
@@ -161,7 +159,8 @@ def _judge(
     runs = f"{len(ours)} run{'s' * (len(ours) > 1)}"
     if decision == "keep":
         trial.reason = f"better by {trial.effect:.3g} points over {runs} of each"
-    elif trial.interval and trial.interval[1] < 0:
-        trial.reason = f"worse by {-trial.effect:.3g} points after {runs}"
+    elif trial.effect < 0:
+        sure = "" if trial.interval and trial.interval[1] < 0 else ", which may be noise"
+        trial.reason = f"{-trial.effect:.3g} points worse after {runs}{sure}"
     else:
         trial.reason = f"no gain that stands out from the noise after {runs}"

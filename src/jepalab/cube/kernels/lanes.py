@@ -15,14 +15,23 @@ from numba import types
 from numba.core import cgutils
 from numba.extending import intrinsic, models, overload, register_model
 
+from jepalab.folders import cache_folder
+
 Vector = Any
 Function = TypeVar("Function", bound=Callable[..., Any])
 
 
 def kernel(function: Function) -> Function:
     """Compile on first use, cache on disk, and let other threads run meanwhile."""
-    jit = numba.njit(cache=True, nogil=True, error_model="numpy", fastmath={"contract"})
-    return cast(Function, jit(function))
+    config: Any = numba.config
+    theirs = config.CACHE_DIR
+    # Left to itself, Numba would write into the installed package.
+    config.CACHE_DIR = folder = theirs or str(cache_folder("numba") or "")
+    try:
+        jit = numba.njit(cache=bool(folder), nogil=True, error_model="numpy", fastmath={"contract"})
+        return cast(Function, jit(function))
+    finally:
+        config.CACHE_DIR = theirs
 
 
 def inlined(function: Function) -> Function:

@@ -1,0 +1,69 @@
+"""Install jepalab away from the checkout, and run every command and snippet in the manual."""
+
+import os
+import re
+import shlex
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+ROOT = Path(__file__).parent.parent
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+
+
+def blocks(page, language):
+    return re.findall(rf"^```{language}\n(.*?)^```", page.read_text(), re.MULTILINE | re.DOTALL)
+
+
+def uv(*arguments):
+    subprocess.run([sys.executable, "-m", "uv", "--quiet", *arguments], check=True)
+
+
+def install(source, folder):
+    uv("venv", "--python", sys.executable, folder)
+    uv("pip", "install", "--compile-bytecode", "--python", folder, source, "pandas")
+    return folder / "bin"
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_links_lead_somewhere(page):
+    for target, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", page.read_text()):
+        linked = page.parent / target if target else page
+        assert linked.exists(), target
+        if anchor:
+            headings = re.findall(r"^#+ (.*)", linked.read_text(), re.MULTILINE)
+            assert anchor in [re.sub(r"[^\w -]", "", x).lower().replace(" ", "-") for x in headings]
+
+
+@pytest.mark.installed
+def test_the_manual_with_a_wheel_in_a_read_only_folder(project, tmp_path):
+    uv("build", "--wheel", "--out-dir", tmp_path, ROOT)
+    programs = install(next(tmp_path.glob("*.whl")), tmp_path / "an environment")
+    package = next(programs.parent.glob("lib/*/site-packages/jepalab"))
+    before = set(package.rglob("*"))
+    subprocess.run(["chmod", "-R", "a-w", package], check=True)
+    (work := tmp_path / "my work").mkdir()
+    (work / "project").symlink_to(project)
+    environment = {
+        k: v for k, v in os.environ.items() if k not in ("NUMBA_CACHE_DIR", "PYTHONPATH")
+    }
+    options, count = {"cwd": work, "env": environment, "check": True}, 0
+    try:
+        for page in PAGES:
+            for line in re.findall(r"^jepalab (.*)", "".join(blocks(page, "sh")), re.MULTILINE):
+                subprocess.run([programs / "jepalab", *shlex.split(line, comments=True)], **options)
+                count += 1
+            subprocess.run([programs / "python", "-c", "".join(blocks(page, "python"))], **options)
+    finally:
+        subprocess.run(["chmod", "-R", "u+w", package], check=True)
+    assert count > 25 and set(package.rglob("*")) == before  # root could write there all the same
+
+
+@pytest.mark.installed
+@pytest.mark.skipif(not (ROOT / ".git").exists(), reason="this copy is no git repository")
+def test_a_git_url_installs(tmp_path):
+    programs = install(f"git+{ROOT.as_uri()}", tmp_path / "environment")
+    output = subprocess.check_output([programs / "jepalab", "doctor"], cwd=tmp_path, text=True)
+    assert f"jepalab[ray] @ git+{ROOT.as_uri()}@" in output
