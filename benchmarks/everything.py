@@ -101,10 +101,8 @@ def main(root, options):
     code.train(options.corpus, steps=100, out=root / "real")
     research.init(root / "lab")
     print(
-
-            f"import jax {python('-c', 'import jax'):.2f} s; --help"
-            f" {python('-m', 'jepalab', '--help'):.2f} s"
-
+        f"import jax {python('-c', 'import jax'):.2f} s; --help"
+        f" {python('-m', 'jepalab', '--help'):.2f} s"
     )
     print("| job | cold, s | warm, s | MB | call, s | ten times, s | MB |\n" + "|---" * 7 + "|")
     for name, (arguments, call) in small.items():

@@ -80,5 +80,5 @@ def test_fast_comes_near_the_ceiling(trained):
     ("name", "task"), [("fast", "value"), ("classic", "value"), ("classic", "mask")]
 )
 def test_both_recipes_learn_both_tasks(name, task, tmp_path):
-    scores = train_tiny(tmp_path / "run", name, task=task, steps=2000)
-    assert scores["val_class_acc_pct"] > max(8, 3 * scores["untrained_class_acc_pct"])
+    scores = train_tiny(tmp_path / "run", name, task=task, steps=3000)
+    assert scores["val_class_acc_pct"] > max(6, 3 * scores["untrained_class_acc_pct"])

@@ -7,6 +7,7 @@ import shutil
 import subprocess
 import sys
 import time
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -276,3 +277,10 @@ def test_init_never_writes_into_a_used_folder(lab, tmp_path, refused):
     (empty / workspace.SETTINGS).write_text(json.dumps({"format": 2}))
     git(empty, "-c", "user.name=a", "-c", "user.email=a@b", "commit", "-qa", "--amend", "-m", "x")
     assert "newer" in refused("research", "status", empty)
+
+
+def test_a_workspace_in_a_released_format_goes_on(tmp_path):
+    bundle = Path(__file__).parent / "released" / "format-1" / "workspace.bundle"
+    git(tmp_path, "clone", "--quiet", "--branch=main", str(bundle), "lab")
+    assert attempt(lab := tmp_path / "lab", "GAIN = 9")["effect"] == pytest.approx(4, abs=1)
+    assert [one["status"] for one in research.status(lab)["trials"]] == ["keep", "discard", "keep"]

@@ -175,6 +175,7 @@ def test_labels_are_inputs_only_when_asked_for():
         ("flow\n" + "1.5\n" * 99, "flow is constant"),
         ("1,5\n2,7\n" * 99, "decimal comma or two numbers"),
         ("a,b\n" + '"1,234",1\n"2,345",2\n' * 99, "thousands separator"),
+        (FRAME.melt("time").sort_values(["time", "variable"]).to_csv(), "several series"),
         (CLEAN + "2024-02-01,1,2,3\n", "line 402 has more"),
         (
             "t,x\n"

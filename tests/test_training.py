@@ -227,7 +227,7 @@ def test_a_newer_format_or_a_gutted_record_is_refused(copy, refused):
     assert "upgrade jepalab" in refused("code", "eval", copy)
 
 
-@pytest.mark.parametrize("name", ["fast", "classic", "fast-on-files"])
+@pytest.mark.parametrize("name", ["fast", "classic", "fast-on-files", "real"])
 def test_runs_in_released_formats_open_and_score_as_they_did(name):
     folder = Path(__file__).parent / "released" / "format-1" / name
     then, now = runs.read_record(folder)["scores"], jepalab.code.evaluate(folder)

@@ -29,8 +29,8 @@ class Cluster:
             raise InputError(
                 "--ray needs Ray: install jepalab's `ray` extra, as `jepalab doctor` shows"
             ) from error
-        self._ray = ray
-        if not ray.is_initialized():
+        self._ray, self._is_ours = ray, not ray.is_initialized()
+        if self._is_ours:
             _check_address(address)
             try:
                 ray.init(address, log_to_driver=False, logging_level=logging.ERROR)
@@ -58,6 +58,11 @@ class Cluster:
             self.cores,
             " and a GPU" * gpus,
         )
+
+    def close(self) -> None:
+        """Leave the cluster, unless the caller had joined it already."""
+        if self._is_ours:
+            self._ray.shutdown()
 
     def map(
         self, function: Callable[..., Any], jobs: Iterable[tuple[Any, ...]], deadline: float

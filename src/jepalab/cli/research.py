@@ -1,6 +1,7 @@
 """`jepalab research ...`"""
 
 import signal
+from contextlib import AbstractContextManager, closing, nullcontext
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -55,8 +56,8 @@ def try_edit(
     as_json: Json = False,
 ) -> None:
     """Judge the present edit against the best so far: keep, discard, crash or refused."""
-    with quiet():
-        result = research.try_edit(folder, seed=seed, runner=_runner(ray, cores))
+    with quiet(), _runner(ray, cores) as runner:
+        result = research.try_edit(folder, seed=seed, runner=runner)
     _print(result, as_json)
 
 
@@ -80,10 +81,8 @@ def loop(
     previous = signal.signal(signal.SIGTERM, signal.default_int_handler)  # so the agent is stopped
     try:
         limits: dict[str, Any] = {"hours": hours, "trials": trials, "agent_minutes": agent_minutes}
-        with quiet():
-            result = research.loop(
-                folder, agent=agent, seed=seed, runner=_runner(ray, cores), **limits
-            )
+        with quiet(), _runner(ray, cores) as runner:
+            result = research.loop(folder, agent=agent, seed=seed, runner=runner, **limits)
         _print(result, as_json)
     finally:
         signal.signal(signal.SIGTERM, previous)
@@ -105,12 +104,12 @@ def finish(
     as_json: Json = False,
 ) -> None:
     """Score the first and the best recipe on test data that no trial saw."""
-    with quiet():
-        result = research.finish(folder, runs=runs, seed=seed, runner=_runner(ray, cores))
+    with quiet(), _runner(ray, cores) as runner:
+        result = research.finish(folder, runs=runs, seed=seed, runner=runner)
     _print(result, as_json)
 
 
-@app.command(hidden=True, epilog="Example: uv run prepare_jepa.py")
+@app.command(hidden=True, epilog="Example: jepalab research prepare lab")
 def prepare(folder: Folder = Path()) -> None:
     """Write data/val_pairs.txt."""
     from jepalab.research import creation
@@ -118,7 +117,7 @@ def prepare(folder: Folder = Path()) -> None:
     print(printable(f"wrote {creation.prepare(folder)}"))
 
 
-@app.command(hidden=True, epilog="Example: uv run train_jepa.py > run.log")
+@app.command(hidden=True, epilog="Example: jepalab research train lab --seconds 2")
 def train(
     folder: Folder = Path(),
     seconds: Annotated[float | None, Option(help="Default: the workspace's budget.")] = None,
@@ -135,8 +134,8 @@ def train(
     print_scores(scores, as_json)
 
 
-def _runner(ray: str | None, cores: int) -> Any:
-    return research.Spread(ray, cores) if ray else None
+def _runner(ray: str | None, cores: int) -> AbstractContextManager[Any]:
+    return closing(research.Spread(ray, cores)) if ray else nullcontext()
 
 
 def _print(result: dict[str, Any], as_json: bool) -> None:

@@ -96,6 +96,9 @@ class Spread:
         self._cluster = Cluster(address, cores, gpu=True)
         self.at_once = 2 * min(self._cluster.slots, MOST_PAIRS)
 
+    def close(self) -> None:
+        self._cluster.close()
+
     def __call__(self, course: Course, jobs: Sequence[Job], deadline: float) -> list[Outcome]:
         pairs = [list(pair) for _, pair in groupby(jobs, itemgetter(1))]
         # Odd seeds run backwards, so that neither recipe always goes first.

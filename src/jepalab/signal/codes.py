@@ -10,7 +10,8 @@ from jepalab.cube import checks
 from jepalab.cube.encoder import Encoder
 from jepalab.errors import InputError
 from jepalab.folders import check_output, replacing
-from jepalab.signal.series import Columns, load
+from jepalab.signal.roles import Columns
+from jepalab.signal.series import load
 from jepalab.signal.sources import Source
 
 _CHUNK = 2**22  # samples encoded at once

@@ -16,7 +16,8 @@ from jepalab.errors import InputError, check_range, check_seed
 from jepalab.folders import check_output, replacing
 from jepalab.signal import normal, stored, stretches
 from jepalab.signal.gauges import Encode
-from jepalab.signal.series import Channel, Columns, Series, load, runs_of
+from jepalab.signal.roles import Columns
+from jepalab.signal.series import Channel, Series, load, runs_of
 from jepalab.signal.sources import Source
 
 Output = str | os.PathLike[str] | None

@@ -4,6 +4,7 @@ import math
 import os
 import tempfile
 from collections.abc import Sequence
+from contextlib import closing
 from pathlib import Path
 from typing import Any
 
@@ -37,7 +38,8 @@ def each(
         else {}
     )
     jobs = ((job, Path(file), _contents(Path(file)), kept, options) for file in files)
-    return Cluster(ray, cores=1).map(_run_copy, jobs, math.inf)
+    with closing(Cluster(ray, cores=1)) as cluster:
+        return cluster.map(_run_copy, jobs, math.inf)
 
 
 def _contents(path: Path) -> bytes | str:

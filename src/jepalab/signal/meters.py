@@ -12,7 +12,8 @@ from jepalab.cube.recording import Recording
 from jepalab.errors import InputError
 
 if TYPE_CHECKING:
-    from jepalab.signal.series import Channel, Columns
+    from jepalab.signal.roles import Columns
+    from jepalab.signal.series import Channel
 
 Meter = Callable[..., dict[str, Any]]
 

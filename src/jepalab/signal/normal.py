@@ -18,6 +18,7 @@ METERS = ("shape", "contour", "texture", "level", "surprise")
 _LONGEST = max(WINDOWS["shape"])
 LONG_GAP = 3  # filled samples in a row that make a stretch unfit to judge
 _LEAST_LINE = 2.5  # clean noise of many kinds stays under 2
+_UNCHECKED_LINE = (3, 6)
 _SMOOTH = 5  # readings averaged, so a little over one window
 _FLOOR = 0.002  # of a reading's spread: closer than this, two codes are the same
 
@@ -155,7 +156,7 @@ def _line(combined: Floats32, trusted: bool) -> float:
     median, upper = np.quantile(worst, [0.5, 0.9])
     line = max(_LEAST_LINE, median * (upper / median) ** 2)
     if not trusted:  # here a long tail may be the anomalies themselves
-        return float(min(line, 1.6 * _LEAST_LINE))
+        return float(np.clip(line, *_UNCHECKED_LINE))
     # A short sample of normal has not shown all that normal does.
     return float(max(line, 1.3 * worst.max()) * (1 + 150 / len(combined)))
 

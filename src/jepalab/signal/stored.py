@@ -19,7 +19,8 @@ from jepalab.signal import normal, series, sources
 from jepalab.signal.gauges import Gauge
 from jepalab.signal.meters import recording
 from jepalab.signal.normal import Normal
-from jepalab.signal.series import Channel, Columns, Series
+from jepalab.signal.roles import Columns
+from jepalab.signal.series import Channel, Series
 
 KIND = "signal"
 JOINT = 32  # filled samples between two files, so that no window spans both

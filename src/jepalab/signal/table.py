@@ -22,6 +22,7 @@ class Table:
     named: bool = True  # whether the source gave the columns' names
     rate: float | None = None  # samples a second, of a recording
     texts: dict[str, str] = field(default_factory=dict)  # the other columns, with a cell of each
+    cycling: list[str] = field(default_factory=list)  # those whose few words alternate by row
     in_utc: bool = False  # the timestamps had a time zone
     notes: list[str] = field(default_factory=list)
 
@@ -45,6 +46,7 @@ class TextColumn:
         self._where, self._decimal_comma, self._dates = where, decimal_comma, dates
         self._parts: dict[str, list[NDArray[Any]]] = {}  # by reading: "number", or a date order
         self.rows, self.example, self.in_utc = 0, "", False
+        self._cycles = False
         self.words = 0  # cells that are neither blank nor values
 
     def add(self, batch: pl.Series) -> None:
@@ -74,6 +76,9 @@ class TextColumn:
             self.in_utc = (cells.stamp_format(dated[0]) or "").endswith(("%#z", "UTC", "GMT"))
         elif 2 * sum(map(cells.is_number, sample)) > len(sample):
             self._parts = {"number": [np.full(self.rows, np.nan)]}
+        else:
+            first = given.head(_SAMPLE).to_numpy()
+            self._cycles = (first[1:] != first[:-1]).sum() > 0.7 * len(first) > 2 * len(set(first))
 
     def finish(self, name: str, table: Table) -> None:
         readings = {key: np.concatenate(self._parts.pop(key)) for key in list(self._parts)}
@@ -82,5 +87,6 @@ class TextColumn:
             table.in_utc |= self.in_utc
         else:
             table.texts[name] = self.example
+            table.cycling += [name] * bool(self._cycles)
         if self.words:
             table.notes.append(f"{self.words:,} cells of {name} are not numbers")
