@@ -18,7 +18,7 @@ from jepalab import code
 from jepalab.code import alike, checking, files, reader
 from jepalab.code.project import scoring
 
-THRESHOLDS = (-2, -1, 0, 0.5, 1, 1.25, 1.5, 2, 3)
+THRESHOLDS = (-2, -1, 0, 0.5, 1, 1.5, 2, 3)
 RIVALS = ("val", "jepa", "counts", "untrained", "frequent")
 
 

@@ -1,7 +1,7 @@
 """Anomalies and forecasts on public data: `python benchmarks/signal_scores.py FOLDER [PART...]`.
 
 FOLDER holds ucr/ (series.npz by id, index.csv), nab/ (CSV files, windows.json), skab/ and ett/.
-The parts are ucr, sources, stumpy (needs `stumpy`), nab, skab and ett.
+The parts are ucr, significance, sources, stumpy (needs `stumpy`), nab, skab and ett.
 """
 
 import argparse
@@ -56,12 +56,16 @@ def ucr(folder):
     cases = archive(folder)
     print("codes, five seeds:", spread([top_1(cases, ours(seed=s))[0].mean() for s in range(5)]))
     print("raw windows:", top_1(cases, ours(encode=lambda fields: fields))[0].mean())
-    alone = top_1(cases, lambda x, _: signal.anomalies(x, top=1)["anomalies"][0]["peak"])
-    print("without --train:", alone[0].mean())
+
+
+def significance(folder):
+    cases = archive(folder)
     found = [(signal.anomalies(x, train=n)["anomalies"], a, b) for x, n, a, b, _ in cases]
     near = [[a - 100 <= one["end"] and one["start"] <= b + 100 for one in f] for f, a, b in found]
     print("anomaly significant:", np.mean([any(marks) for marks in near]))
     print("series with another significant stretch:", np.mean([not all(marks) for marks in near]))
+    alone = top_1(cases, lambda x, _: signal.anomalies(x, top=1)["anomalies"][0]["peak"])
+    print("top-1 without --train:", alone[0].mean())
     quiet = [not signal.anomalies(x[:n])["anomalies"] for x, n, *_ in cases]
     print("normal parts alone reported clean:", np.mean(quiet))
 
@@ -155,7 +159,9 @@ if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("folder", type=Path)
     parser.add_argument(
-        "parts", nargs="*", default=["ucr", "sources", "stumpy", "nab", "skab", "ett"]
+        "parts",
+        nargs="*",
+        default=["ucr", "significance", "sources", "stumpy", "nab", "skab", "ett"],
     )
     options = parser.parse_args()
     for part in options.parts:

@@ -37,7 +37,7 @@ Key = TypeVar("Key")
 Answers = list[tuple[Span, float]]
 
 _SHAPES, _DRAFTS = 5, 2  # shapes that the model fills, and seen spans of each that it starts from
-_SIGHTINGS = 300  # of each length
+_SIGHTINGS = 60  # of each length
 _AT_ONCE = 64
 _COPIED = 0.5  # weight of having seen the very span, against the model's view of its tokens
 
