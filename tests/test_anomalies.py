@@ -131,7 +131,8 @@ def test_the_command_names_rows_times_and_channels(readings, tmp_path, cli):
     assert result.json["labels"] == {"labelled": 2, "hits": 2, "misses": 0, "false_alarms": 0}
     assert (tmp_path / "a.png").read_bytes().startswith(b"\x89PNG")
     assert pl.read_csv(tmp_path / "a.csv")["score"].arg_max() == result.json["anomalies"][0]["peak"]
-    five = cli("signal", "anomalies", readings, "--top", 5, "--json").json["anomalies"]
+    two = "--column", "pressure", "vibration"
+    five = cli("signal", "anomalies", readings, *two, "--top", 5, "--json").json["anomalies"]
     assert [one["significant"] for one in five] == [True, True, False, False, False]
 
 

@@ -2,6 +2,7 @@
 
 from typing import Any
 
+BLUE, RED, GREY, GREEN = "#2563a8", "#c9372c", "#8a8f98", "#2e8b57"
 ACCURACY_COLUMNS = {
     "n": "holes",
     "acc_pct": "model",

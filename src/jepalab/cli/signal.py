@@ -75,6 +75,7 @@ def anomalies(
     as_json: Json = False,
 ) -> None:
     """Find the stretches least like normal."""
+    files, columns = _sorted_out(files, columns)
     options: dict[str, Any] = {"columns": columns or (), "train": train, "model": model, "top": top}
     options |= {"labels": labels, "plot": plot, "scores": scores, "dates": dates, "seed": seed}
     options |= {"out": out, "force": force}
@@ -120,6 +121,7 @@ def forecast(
     as_json: Json = False,
 ) -> None:
     """Say what comes next, with an interval."""
+    files, columns = _sorted_out(files, columns)
     options: dict[str, Any] = {
         "horizon": horizon,
         "columns": columns or (),
@@ -228,6 +230,12 @@ def example(
         return print_json(result)
     print_table("Planted faults", result["faults"], FINDING_COLUMNS)
     print_keys(result)
+
+
+def _sorted_out(files: list[Path], columns: list[str] | None) -> tuple[list[Path], list[str]]:
+    """In `a.csv --column flow heat`, the parser takes `heat` for a second file."""
+    names = [path for path in files[1:] if columns and not (path.exists() or path.suffix)]
+    return [path for path in files if path not in names], [*(columns or ()), *map(str, names)]
 
 
 def _print_each(

@@ -101,7 +101,7 @@ class Recipe:
 
 def remember(folder: Path, source: str) -> None:
     """Note that this user made the run in this folder from this source."""
-    if not _is_shipped(source) and (marker := _marker(folder, source)):
+    if marker := _marker(folder, source):
         marker.touch()
 
 

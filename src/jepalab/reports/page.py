@@ -18,7 +18,6 @@ from jepalab import __version__
 from jepalab.words import cell
 
 MARK = '<meta name="generator" content="jepalab'
-BLUE, RED, GREY, GREEN = "#2563a8", "#c9372c", "#8a8f98", "#2e8b57"
 
 
 @dataclass

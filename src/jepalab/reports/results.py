@@ -6,7 +6,8 @@ from typing import Any
 
 from jepalab import runs, words
 from jepalab.errors import InputError
-from jepalab.reports.page import BLUE, GREY, Chapter, Section
+from jepalab.reports.page import Chapter, Section
+from jepalab.words import BLUE, GREY
 
 Result = dict[str, Any]
 

@@ -12,7 +12,8 @@ from jepalab.code.diagnosis import Diagnosis, diagnose
 from jepalab.code.evaluation import evaluate
 from jepalab.code.scoring import Scores
 from jepalab.reports import results
-from jepalab.reports.page import BLUE, GREEN, GREY, RED, Chapter, Section
+from jepalab.reports.page import Chapter, Section
+from jepalab.words import BLUE, GREEN, GREY, RED
 
 
 def chapters(folders: list[Path], backend: str | None, trust: bool) -> list[Chapter]:

@@ -3,10 +3,11 @@
 from pathlib import Path
 
 from jepalab import words
-from jepalab.reports.page import BLUE, GREEN, GREY, Chapter, Section
+from jepalab.reports.page import Chapter, Section
 from jepalab.research.standing import status
 from jepalab.research.tasks import TASKS
 from jepalab.research.workspace import RECIPE, Workspace
+from jepalab.words import BLUE, GREEN, GREY
 
 _DIFF_LINES = 400
 

@@ -29,10 +29,6 @@ Folder = str | os.PathLike[str]
 log = logging.getLogger(__name__)
 
 
-class Busy(InputError):
-    """Another process has the workspace."""
-
-
 @dataclass(frozen=True)
 class Settings:
     task: str  # mask, value or real
@@ -103,7 +99,7 @@ class Workspace:
             try:
                 fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
             except BlockingIOError:
-                raise Busy(f"{self.folder}: another {name} is running; wait for it") from None
+                raise InputError(f"{self.folder}: another {name} is running; wait for it") from None
             yield file.fileno()
 
     @contextmanager

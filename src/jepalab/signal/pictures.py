@@ -16,8 +16,8 @@ from jepalab.cube.checks import Floats32
 from jepalab.folders import replacing
 from jepalab.meters import Floats
 from jepalab.signal.series import Channel, Series, count_between, runs_of
+from jepalab.words import BLUE, GREEN, GREY, RED
 
-BLUE, RED, GREY, GREEN = "#2563a8", "#c9372c", "#8a8f98", "#2e8b57"
 _CHANNELS, _CLOSE_UPS, _POINTS = 6, 3, 2000
 
 
