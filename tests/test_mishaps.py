@@ -1,6 +1,5 @@
 """A full disk, a kill in mid-save and a closed pipe: a clear message, and nothing lost."""
 
-import resource
 import subprocess
 import sys
 
@@ -28,8 +27,7 @@ def test_a_file_that_cannot_grow_leaves_the_old_one(job, readings, tmp_path, cli
     assert cli(*arguments).status == 0
     before = {path: path.read_bytes() for path in tmp_path.rglob("*") if path.is_file()}
     done = subprocess.run(
-        [*COMMAND, *arguments, "--seed", "1"],
-        preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_FSIZE, (20_000, 20_000)),
+        ["sh", "-c", 'ulimit -f 20 && exec "$@"', "sh", *COMMAND, *arguments, "--seed", "1"],
         capture_output=True,
         text=True,
     )

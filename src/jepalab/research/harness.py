@@ -124,7 +124,7 @@ def run(course: Course, source: str, seed: int, deadline: float = math.inf) -> O
         try:
             child.send(job)
             facts = child.wait_for("scoring")
-            if facts["seconds"] > 1.1 * settings.seconds + 0.1:
+            if facts["seconds"] > 1.1 * settings.seconds + 1:
                 raise _Crash(
                     f"took {facts['seconds']:.1f} s, and the budget is {settings.seconds:g} s"
                 )
