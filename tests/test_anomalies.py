@@ -95,6 +95,14 @@ def test_missing_data_is_not_an_anomaly_and_a_stuck_sensor_comes_last():
     assert np.isnan(result["scores"][1000:1400]).all()
 
 
+@pytest.mark.parametrize("size", [100, 300])
+def test_a_short_file_shows_its_spike_and_is_otherwise_clean(size):
+    x = np.sin(np.arange(size) / 2) + np.random.default_rng(0).normal(0, 0.05, size)
+    assert peaks(x) == []
+    x[size // 2] += 3
+    assert [abs(peak - size // 2) < 8 for peak in peaks(x)] == [True]
+
+
 def test_a_channel_that_was_constant_and_then_moves():
     x = np.zeros(3000)
     x[2500:2510] = 1

@@ -46,16 +46,16 @@ class Trial:
         }
 
 
-_HEADINGS = re.compile(r"(?i)plan|title|(the )?idea|why it is no mere sweep or scaling|evidence")
+_HEADINGS = re.compile(
+    r"(?i)#+ ?(plan|title|(the )?idea|why it is no mere sweep or scaling|evidence)?:?"
+)
 
 
 def plan_lines(plan: str) -> list[str]:
     """What a plan says, less the template's headings and comments."""
     lines = re.sub(r"(?s)<!--.*?-->", "", plan).splitlines()
-    lines = [
-        " ".join(re.sub(r"[\x00-\x1f\x7f-\x9f]", " ", line).split()).lstrip("# ") for line in lines
-    ]
-    return [line for line in lines if line and not _HEADINGS.fullmatch(line.rstrip(":"))]
+    lines = [" ".join(re.sub(r"[\x00-\x1f\x7f-\x9f]", " ", line).split()) for line in lines]
+    return [line.lstrip("# ") for line in lines if line and not _HEADINGS.fullmatch(line)]
 
 
 def describe(plan: str) -> str:

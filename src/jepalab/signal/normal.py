@@ -19,6 +19,7 @@ _LONGEST = max(WINDOWS["shape"])
 LONG_GAP = 3  # filled samples in a row that make a stretch unfit to judge
 _LEAST_LINE = 2.5  # clean noise of many kinds stays under 2
 _UNCHECKED_LINE = (3, 6)
+_SHORT = 500  # samples
 _SMOOTH = 5  # readings averaged, so a little over one window
 _FLOOR = 0.002  # of a reading's spread: closer than this, two codes are the same
 
@@ -111,7 +112,8 @@ def fit(
         raise InputError(f"{channel.name} has too few measured rows in a row to learn from")
 
     suspect = np.zeros(size, bool)
-    for rough in (False,) if trusted else (True, False):  # round two leaves out what one finds
+    # Round two leaves out what round one finds. Short data has too little left for that.
+    for rough in (False,) if trusted else (True,) if size < _SHORT else (True, False):
         calibration = [_calibrate(*one, suspect, rough) for one in readings]
         normal.calibration = np.array(calibration, np.float32)
         combined = normal._combined(readings, size)
@@ -141,7 +143,9 @@ def _calibrate(window: int, reading: Floats32, suspect: Mask, rough: bool) -> tu
     values = reading[clean if clean.sum() > max(8, known.sum() / 2) else known]
     if len(values) < 4:
         return 0, np.inf
-    median, high, top = np.quantile(values[:: 1 + len(values) // 10**6], [0.5, 0.9, 0.99])
+    low, median, high, top = np.quantile(values[:: 1 + len(values) // 10**6], [0.2, 0.5, 0.9, 0.99])
+    if rough and len(suspect) < _SHORT:  # here one fault can spoil a third of the windows
+        high = min(high, median + 2 * (median - low))
     # In a signal with no noise, the distances tell only how closely the bank happens to sample it.
     least = max(0.1 * median, min(median, 5 * _FLOOR), _FLOOR)
     spread = max(2.5 * (high - median) if rough else top - median, least)
@@ -156,7 +160,7 @@ def _line(combined: Floats32, trusted: bool) -> float:
     median, upper = np.quantile(worst, [0.5, 0.9])
     line = max(_LEAST_LINE, median * (upper / median) ** 2)
     if not trusted:  # here a long tail may be the anomalies themselves
-        return float(np.clip(line, *_UNCHECKED_LINE))
+        return float(np.clip(line * (len(combined) >= _SHORT), *_UNCHECKED_LINE))
     # A short sample of normal has not shown all that normal does.
     return float(max(line, 1.3 * worst.max()) * (1 + 150 / len(combined)))
 
