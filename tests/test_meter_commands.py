@@ -155,3 +155,18 @@ def test_the_code_meter(trained, cli):
 )
 def test_bad_options(arguments, cause, refused):
     assert cause in refused("meter", *arguments.split())
+
+
+def test_predictor_stores_its_result_and_overwrites_only_when_forced(cli, tmp_path):
+    command = ("meter", "predictor", "--k", 4, "--epochs", 1, "--json", "--out", tmp_path / "kept")
+
+    def stored():
+        return {path.name: path.read_bytes() for path in (tmp_path / "kept").iterdir()}
+
+    error = cli(*command).json["test_mse"]
+    first = stored()
+    assert any(repr(error).encode() in content for content in first.values())
+    cli(*command, "--seed", 1)
+    assert stored() == first
+    cli(*command, "--seed", 1, "--force")
+    assert stored() != first

@@ -95,7 +95,7 @@ def predictor(
     """Can an LCN predict one song's next code? Exits with 1 unless `ok`."""
     chosen = _encoder(preset, dim, k, seed, passes=passes, leak=leak, input_scale=input_scale)
     _train(
-        meter.predictor,
+        _kept(meter.predictor, out, force),
         chosen,
         as_json,
         hop=hop,
