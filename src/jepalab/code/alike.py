@@ -14,7 +14,7 @@ from scipy import sparse
 from jepalab.code import files
 from jepalab.code.project import lexicon
 from jepalab.code.project.lexicon import Lexicon
-from jepalab.code.project.text import lay_out
+from jepalab.code.project.text import file_of, lay_out
 from jepalab.code.stored import Run, load
 from jepalab.errors import InputError, check_range
 from jepalab.meters import Floats, unit_rows
@@ -42,7 +42,7 @@ class Forms:
         words = Lexicon(lexicon.RESERVED, 0)
         text = lay_out([words.encode(form) for form in forms])
         places = np.flatnonzero(text.ids)
-        owner = np.searchsorted(text.starts, places, "right") - 1
+        owner = file_of(text, places.astype(np.int32)).astype(np.int64)  # multiplied below
         # A local is a plain name that first stands in a vector of bindings or parameters.
         _, first, twin = np.unique(
             owner * len(words.tokens) + text.ids[places], return_index=True, return_inverse=True

@@ -76,7 +76,7 @@ class Trainer:
         targets: Floats32,
         batch: int,
     ) -> None:
-        be = self._backend = get_backend(backend)
+        be = get_backend(backend)
         self._batch = batch
         self._state = be.put(
             {"weights": weights, "moments": optim.init_adamw(weights), "x": inputs, "y": targets}

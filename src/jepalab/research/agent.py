@@ -160,7 +160,7 @@ def _shelve(workspace: Workspace, reason: str) -> None:
             write_atomically(workspace.folder / RECIPE, git.show(best, RECIPE))
         git.commit("Restore the fixed files", *FIXED)
         plan, now = (
-            workspace.read(PLAN).decode("utf-8-sig", "replace"),
+            workspace.plan(),
             time.strftime("%Y-%m-%d %H:%M:%S"),
         )
         workspace.record(

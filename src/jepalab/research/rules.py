@@ -15,7 +15,7 @@ def objection(workspace: Workspace) -> str | None:
     if changed := workspace.changed_fixed_files():
         undo = f"git checkout {workspace.git.root[:7]} -- {changed[0]}"
         return f"{changed[0]} is fixed and has been edited; undo that with `{undo}`"
-    plan = plan_lines(workspace.read(PLAN).decode("utf-8-sig", "replace"))
+    plan = plan_lines(workspace.plan())
     if not plan:
         return f"{PLAN} has no plan; write the idea, why it is no mere sweep, and the evidence"
     for trial in workspace.trials():

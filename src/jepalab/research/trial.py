@@ -40,7 +40,7 @@ def try_edit(
             nothing = {"effect": None, "interval": None, "runs": 0, "incumbent_runs": 0}
             return {"status": "refused", "reason": reason} | nothing
         plan, trials, git = (
-            workspace.read(PLAN).decode("utf-8-sig", "replace"),
+            workspace.plan(),
             workspace.trials(),
             workspace.git,
         )

@@ -67,6 +67,9 @@ class Workspace:
         path = self.folder / name
         return path.read_bytes() if path.is_file() else b""
 
+    def plan(self) -> str:
+        return self.read(PLAN).decode("utf-8-sig", "replace")
+
     def trials(self) -> list[Trial]:
         try:
             return [

@@ -9,7 +9,7 @@ import numpy as np
 from jepalab.code.project import views
 from jepalab.code.project.counts import Counts, Shortlist
 from jepalab.code.project.lexicon import Lexicon
-from jepalab.code.project.text import Text, atoms, lay_out
+from jepalab.code.project.text import Text, atoms, file_of, lay_out
 from jepalab.code.vocabulary import Ids
 from jepalab.errors import InputError
 from jepalab.nn.backend import Array
@@ -95,7 +95,7 @@ class Batcher:
         snippets = [whole.ids[at : whole.end[at] + 1] for at in starts]
         self._text = lay_out(files + snippets)
         # The counts leave out a hole's own file, as they must for a file that they have not seen.
-        self._own = np.append(range(len(files)), np.searchsorted(whole.starts, starts, "right") - 1)
+        self._own = np.append(range(len(files)), file_of(whole, starts))
         self._places = atoms(self._text)
         if self._rows % folds:
             raise InputError(
@@ -113,7 +113,8 @@ class Batcher:
         drawn = np.hstack([rng.choice(pool, size) for pool in self._pools]).ravel()
         if len(self._places) > _KEPT_HOLES:
             order = np.argsort(drawn)  # neighbours share what is in the processor's cache
-            fields = [x[np.argsort(order)] for x in self._describe(drawn[order])]
+            back = np.argsort(order)
+            fields = [x[back] for x in self._describe(drawn[order])]
         else:
             new = np.unique(drawn[~self._is_kept[drawn]])
             found = self._describe(new)

@@ -129,7 +129,7 @@ class Ranker(Learner):
         lexicon = self.lexicon.copy()
         text = lay_out([lexicon.encode(form) for form in forms])
         places = np.union1d(np.flatnonzero(text.end), text.starts[:-1]).astype(np.int32)
-        owner = np.searchsorted(text.starts, places, "right") - 1
+        owner = file_of(text, places)
         sums: Any = None
         for first in range(0, len(places), 4 * _CHUNK):
             part = slice(first, first + 4 * _CHUNK)

@@ -62,17 +62,13 @@ class Exam:
                     *model.apply("predict", some),
                     targets[np.arange(len(targets)), right[:1024].argmax(axis=1)],
                 ]
-        scores: Scores = {"val_mean_cos": None, "effective_rank": None, "collapsed": False}
-        if embeddings:
-            cosines = (meters.unit_rows(embeddings[1]) * meters.unit_rows(embeddings[2])).sum(
-                axis=1
-            )
-            scores = {
-                "val_mean_cos": float(cosines.mean()),
-                "effective_rank": meters.effective_rank(embeddings[0]),
-                # Only targets count: where uses tell all, one prediction rightly serves every hole.
-                "collapsed": len(cosines) > 16 and meters.is_collapsed(embeddings[2]),
-            }
+        cosines = (meters.unit_rows(embeddings[1]) * meters.unit_rows(embeddings[2])).sum(axis=1)
+        scores = {
+            "val_mean_cos": float(cosines.mean()),
+            "effective_rank": meters.effective_rank(embeddings[0]),
+            # Only targets count: where uses tell all, one prediction rightly serves every hole.
+            "collapsed": len(cosines) > 16 and meters.is_collapsed(embeddings[2]),
+        }
         return {who: np.concatenate(parts) for who, parts in marks.items()}, scores
 
 
@@ -81,9 +77,8 @@ def score(model: Ranker, files: Sequence[Sequence[str]], tables: bool = False) -
     exam = Exam(model, files)
     text, truth = exam.text, exam.text.ids[exam.places]
     hits, rest = exam.sit(model, rivals=True)
-    listed = hits.pop("listed", np.zeros(0, bool))
+    listed = hits.pop("listed")
     frequency = np.bincount(np.concatenate(model.files))
-    hits = {who: hits.get(who, listed) for who in ("val", "jepa", "counts", "untrained")}
     hits["frequent"] = truth == FIRST_ATOM + frequency[FIRST_ATOM:].argmax()
 
     def row(right: dict[str, Any], places: Ids, rows: Any = slice(None)) -> Scores:
