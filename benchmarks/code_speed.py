@@ -5,9 +5,7 @@ clock; PyTorch is handed ready tensors.
 """
 
 import argparse
-import tempfile
 import time
-from pathlib import Path
 
 import numpy as np
 import torch
@@ -16,9 +14,9 @@ from measure import show
 
 from jepalab.code import synthetic
 from jepalab.code.batches import Batch, Batcher, Problem
-from jepalab.code.loop import run_loop
+from jepalab.code.loop import Trainee, run_loop
 from jepalab.code.recipe import Recipe
-from jepalab.code.stored import Run, Training
+from jepalab.code.stored import Training
 from jepalab.code.training import start
 
 MODES = ("eager", "compiled")
@@ -69,16 +67,15 @@ def compare(name, peer, seeds, seconds):
             step(batch)
     results, peak = [], matmul_rate()
     for seed in range(seeds):
-        with tempfile.TemporaryDirectory() as folder:
-            model, batcher = start(recipe, "mask", [], seed, "jax")
-            run_loop(run := Run(Path(folder), model, Training(seconds, None), None), batcher, None)
-        ours = run.training.steps * s.batch / run.training.seconds
+        model, batcher = start(recipe, "mask", [], seed, "jax")
+        run_loop(Trainee(model, batcher), clock := Training(seconds, None))
+        ours = clock.steps * s.batch / clock.seconds
         theirs = {mode: torch_rate(step, batches, seconds) for mode, step in steps.items()}
         share = 100 * ours * matmul_flops(name, s, batcher.block(0)) / peak
         ratio = ours / max(theirs.values())
         results.append({"jepalab": ours, **theirs, "ratio": ratio, "matmul_share_pct": share})
     sizes = (
-        run.model.num_params,
+        model.num_params,
         sum(p.numel() for p in peer(s, problem).parameters() if p.requires_grad),
     )
     show(f"{name} (weights {sizes}, machine {peak / 1e9:.0f} GFLOP/s)", results, *results[0])

@@ -15,8 +15,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from jepalab import LCN, Encoder
+from jepalab.cpu import lanes, threads
 from jepalab.cube import definition
-from jepalab.cube.kernels import lanes, threads
 from jepalab.cube.lcn import Schedule
 from jepalab.nn import optim
 from jepalab.nn.backend import get_backend

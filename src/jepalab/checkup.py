@@ -23,19 +23,13 @@ def doctor() -> dict[str, Any]:
     backends = {name: _backend(name) for name in BACKENDS}
     card, device = _nvidia_card(), backends["jax"]["detail"]
     has_cuda = device.startswith("cuda")
-    cuda = (
-        device
-        if has_cuda
-        else f"{card} is present, but JAX does not use it"
-        if card
-        else "no NVIDIA GPU"
-    )
+    absence = f"{card} is present, but JAX does not use it" if card else "no NVIDIA GPU"
     parts = [
         *backends.values(),
         {
             "name": "cuda",
             "found": has_cuda,
-            "detail": cuda,
+            "detail": device if has_cuda else absence,
             "fix": None if has_cuda else install_command("cuda"),
         },
         _package("numba", None),
@@ -70,13 +64,9 @@ def install_command(extra: str) -> str:
     installer = [sys.executable, "-m", "pip", "install"]
     if not find_spec("pip"):
         installer = ["uv", "pip", "install", "--python", sys.executable]
-    wanted = f"jepalab[{extra}] @ {url}" if url else f".[{extra}]"
-    return shlex.join(
-        [
-            *installer,
-            *(["-e", f"{unquote(urlsplit(url).path)}[{extra}]"] if editable and url else [wanted]),
-        ]
-    )
+    if url and editable:
+        return shlex.join([*installer, "-e", f"{unquote(urlsplit(url).path)}[{extra}]"])
+    return shlex.join([*installer, f"jepalab[{extra}] @ {url}" if url else f".[{extra}]"])
 
 
 def _backend(name: str) -> dict[str, Any]:

@@ -11,6 +11,8 @@ from platformdirs import user_cache_path
 
 from jepalab.errors import InputError
 
+AnyPath = str | os.PathLike[str]
+
 
 def cache_folder(name: str) -> Path | None:
     """A folder under `$JEPALAB_CACHE` or the user's cache; None if it cannot be written."""
@@ -27,7 +29,7 @@ def scratch_name(path: Path) -> Path:
     return path.with_name(f".{path.name}.{secrets.token_hex(4)}.partial")
 
 
-def check_output(path: str | os.PathLike[str], suffixes: Sequence[str], *inputs: object) -> Path:
+def check_output(path: AnyPath, suffixes: Sequence[str], *inputs: object) -> Path:
     """Refuse, before any work is done, a file that cannot or must not be written."""
     path = Path(path)
     if path.suffix.lower() not in suffixes or not path.parent.is_dir() or path.is_dir():

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from jepalab.meters import Floats, mse
+from jepalab.arrays import Floats
 
 _PENALTIES = 10.0 ** np.arange(-10, 2)  # times the inputs' mean variance
 
@@ -21,8 +21,11 @@ class Affine:
 def principal_axes(x: Floats) -> tuple[Floats, Floats]:
     """Of [n, size]: the variances, largest first, and their directions as columns."""
     centred = x - x.mean(axis=0, dtype=float)
-    _, singular, directions = np.linalg.svd(centred, full_matrices=False)
-    return singular**2 / len(x), directions.T
+    if len(x) < x.shape[1]:
+        axes, singular, _ = np.linalg.svd(centred.T, full_matrices=False)
+        return singular**2 / len(x), axes
+    variances, axes = np.linalg.eigh(centred.T @ centred / len(x))  # several times quicker
+    return np.maximum(variances[::-1], 0), axes[:, ::-1].copy()
 
 
 def components_for(variances: Floats, share: float) -> int:
@@ -38,7 +41,11 @@ def ridge(training: tuple[Floats, Floats], validation: tuple[Floats, Floats]) ->
     x_mean, y_mean = x.mean(axis=0, dtype=float), y.mean(axis=0, dtype=float)
     variances, axes = principal_axes(x)
     covariance = ((x - x_mean) @ axes).T @ (y - y_mean) / len(x)
+    shrink = 1 / (variances + _PENALTIES[:, None] * variances.mean() + 1e-30)
+    # Less a constant, the validation error is quadratic in `shrink`, so no fit need be tried.
     held = (validation[0] - x_mean) @ axes
-    options = (covariance / (variances + p * variances.mean() + 1e-30)[:, None] for p in _PENALTIES)
-    matrix = axes @ min(options, key=lambda w: mse(held @ w + y_mean, validation[1]))
+    square = (held.T @ held) * (covariance @ covariance.T)
+    cross = ((held.T @ (validation[1] - y_mean)) * covariance).sum(axis=1)
+    best = ((shrink @ square - 2 * cross) * shrink).sum(axis=1).argmin()
+    matrix = axes @ (shrink[best, :, None] * covariance)
     return Affine(matrix, y_mean - x_mean @ matrix)

@@ -6,7 +6,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-Floats = NDArray[np.floating[Any]]
+from jepalab.arrays import Floats
+
 _Z = 1.959964  # intervals hold 95 %
 
 

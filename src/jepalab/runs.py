@@ -21,7 +21,7 @@ from numpy.typing import NDArray
 
 from jepalab import __version__
 from jepalab.errors import InputError
-from jepalab.folders import scratch_name, write_atomically
+from jepalab.folders import AnyPath, scratch_name, write_atomically
 
 FORMAT = 1
 RECORD = "run.json"
@@ -41,8 +41,11 @@ def sha256(data: bytes) -> str:
     return hashlib.sha256(data).hexdigest()
 
 
-def check_destination(folder: Path, force: bool) -> None:
+def check_destination(folder: AnyPath | None, force: bool) -> None:
     """Refuse, before any work is done, a place where a new run may not go."""
+    if folder is None:
+        return
+    folder = Path(folder)
     if (folder / RECORD).is_file():
         if not force:
             raise InputError(
@@ -85,15 +88,16 @@ def save(folder: Path, run: Stored, force: bool) -> None:
 
 
 def keep(
-    folder: str | os.PathLike[str],
+    folder: AnyPath | None,
     kind: str,
     result: dict[str, Any],
     force: bool = False,
     picture: bytes = b"",
 ) -> dict[str, Any]:
-    """Store a command's result as a run, with any PNG picture of it, and pass the result on."""
-    tensors = {"picture": np.frombuffer(picture, np.uint8)} if picture else {}
-    save(Path(folder), Stored(kind, {"result": result}, tensors), force)
+    """Pass a result on, and store it with any PNG picture of it if there is a folder for it."""
+    if folder is not None:
+        tensors = {"picture": np.frombuffer(picture, np.uint8)} if picture else {}
+        save(Path(folder), Stored(kind, {"result": result}, tensors), force)
     return result
 
 

@@ -1,8 +1,10 @@
 """How results are put, in the terminal and in a report alike."""
 
+from collections.abc import Mapping, Sequence
 from typing import Any
 
-BLUE, RED, GREY, GREEN = "#2563a8", "#c9372c", "#8a8f98", "#2e8b57"
+Row = dict[str, Any]
+
 ACCURACY_COLUMNS = {
     "n": "holes",
     "acc_pct": "model",
@@ -71,7 +73,43 @@ def cell(value: Any) -> str:
     return printable(str(value))
 
 
-def headline_rows(scores: dict[str, Any]) -> list[dict[str, Any]]:
+def tabulate(rows: Sequence[Mapping[str, Any]], columns: Mapping[str, str]) -> list[list[str]]:
+    """Headings, then rows. `columns` maps keys to headings; one that is all empty is left out."""
+    keys = [key for key in columns if any(row.get(key) is not None for row in rows)]
+    return [[columns[key] for key in keys], *([cell(row.get(k)) for k in keys] for row in rows)]
+
+
+def explained(verdict: str) -> str:
+    return f"{verdict}, as {VERDICTS[verdict]}"
+
+
+def noise_rows(result: Row) -> list[Row]:
+    """Of the encoder meter or the code meter, without the baselines."""
+    if "rows" in result:
+        return [{"name": "reservoir"} | row for row in result["rows"]]
+    return [result | {"name": "this run"}]
+
+
+def error_rows(result: Row) -> list[Row]:
+    """Of a meter that trains a net: the net, then the baselines."""
+    return [result | {"name": "trained net"}, *result["baselines"]]
+
+
+def forecast_errors(table: Row) -> dict[str, float]:
+    """By method, from a forecast's `validation` or `backtest`."""
+    return {"this forecast": table["mse"], **table["readouts"], **table["baselines"]}
+
+
+def unjudged(result: Row) -> list[Row]:
+    """The missing stretches that were too long to search for anomalies."""
+    return [gap for gap in result["missing"] if gap["samples"] > 2]
+
+
+def trial_rows(trials: list[Row]) -> list[Row]:
+    return [one | {"commit": one["commit"][:7]} for one in trials]
+
+
+def headline_rows(scores: Row) -> list[Row]:
     """A code run's accuracies, each with its rivals."""
     return [
         {

@@ -11,7 +11,8 @@ import typer
 import jepalab
 from jepalab import __version__
 from jepalab.cli import code, meter, research, signal
-from jepalab.cli.output import Json, print_json, print_keys, print_table, quiet
+from jepalab.cli.options import Backend, Json, Trust
+from jepalab.cli.output import print_json, print_keys, print_table, quiet
 from jepalab.errors import InputError
 from jepalab.words import printable
 
@@ -45,8 +46,8 @@ def report(
         typer.Argument(metavar="RUN_OR_DIR", help="Runs, folders of runs, or workspaces."),
     ],
     out: Annotated[Path, typer.Option(metavar="F.html", help="The page.")] = Path("report.html"),
-    backend: code.Backend = None,
-    trust: code.Trust = False,
+    backend: Backend = None,
+    trust: Trust = False,
     as_json: Json = False,
 ) -> None:
     """Write one self-contained HTML page that works offline."""

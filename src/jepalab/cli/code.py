@@ -9,16 +9,8 @@ import typer
 from typer import Argument, Option
 
 from jepalab import IMPORTED_AT, code
-from jepalab.cli.output import (
-    Force,
-    Json,
-    Seed,
-    print_json,
-    print_keys,
-    print_table,
-    progress_bar,
-    quiet,
-)
+from jepalab.cli.options import Backend, Force, Json, RunFolder, Seed, Trust
+from jepalab.cli.output import print_json, print_keys, print_table, progress_bar, quiet
 from jepalab.errors import InputError
 from jepalab.words import ACCURACY_COLUMNS, headline_rows, printable
 
@@ -28,12 +20,7 @@ app = typer.Typer(
     no_args_is_help=True,
 )
 
-RunFolder = Annotated[Path, Argument(metavar="RUN", help="A run's folder.")]
 Paths = Annotated[list[Path], Argument(metavar="PATH", help="Clojure files or folders.")]
-Backend = Annotated[
-    str | None, Option(metavar="jax|mlx", help="Default: mlx on Apple Silicon, else jax.")
-]
-Trust = Annotated[bool, Option("--trust", help="Run the recipe code of a run from elsewhere.")]
 
 
 @app.command(epilog="Example: jepalab code train --seconds 5 --out runs/first")
@@ -44,7 +31,7 @@ def train(
     ] = None,
     task: Annotated[str | None, Option(metavar="mask|value", help="Default: mask.")] = None,
     recipe: Annotated[
-        str | None, Option(metavar="fast|classic|FILE.py", help="Default: fast.")
+        str | None, Option(metavar="fast|classic|FILE.py", help="Default: fast, or real on a PATH.")
     ] = None,
     changes: Annotated[
         list[str] | None, Option("--set", metavar="NAME=VALUE", help="Change a recipe's setting.")

@@ -8,20 +8,9 @@ import typer
 from typer import Option
 
 from jepalab import IMPORTED_AT, meter
-from jepalab.cli.code import Backend, RunFolder, Trust
-from jepalab.cli.output import (
-    Force,
-    Json,
-    Keep,
-    Seed,
-    print_json,
-    print_keys,
-    print_table,
-    progress_bar,
-    quiet,
-)
-from jepalab.cli.signal import Columns, Dates
-from jepalab.words import ERROR_COLUMNS, NOISE_COLUMNS, VERDICTS
+from jepalab.cli.options import Backend, Columns, Dates, Force, Json, Keep, RunFolder, Seed, Trust
+from jepalab.cli.output import print_json, print_keys, print_table, progress_bar, quiet
+from jepalab.words import ERROR_COLUMNS, NOISE_COLUMNS, error_rows, explained, noise_rows
 
 if TYPE_CHECKING:
     from jepalab.cube.encoder import Encoder
@@ -64,14 +53,9 @@ def encoder(
 ) -> None:
     """Does the reservoir keep a song and drop the noise on it?"""
     chosen = _encoder(preset, dim, None, seed, passes=passes, leak=leak, input_scale=input_scale)
-    result = _kept(meter.encoder, out, force)(
-        chosen, ks or (), noise=noise, seed=seed, **_file(data, columns, dates)
-    )
-    if as_json:
-        return print_json(result)
-    rows = [{"name": "reservoir"} | row for row in result["rows"]]
-    _print_noise(rows, result["baselines"], [(f"At k {row['k']}", row) for row in rows])
-    print_keys(result)
+    files: dict[str, Any] = {"data": data, "columns": columns, "dates": dates}
+    result = meter.encoder(chosen, ks or (), noise=noise, seed=seed, out=out, force=force, **files)
+    _print_noise(result, as_json)
 
 
 @app.command(epilog="Example: jepalab meter predictor --hop 64")
@@ -94,15 +78,8 @@ def predictor(
 ) -> None:
     """Can an LCN predict one song's next code? Exits with 1 unless `ok`."""
     chosen = _encoder(preset, dim, k, seed, passes=passes, leak=leak, input_scale=input_scale)
-    _train(
-        _kept(meter.predictor, out, force),
-        chosen,
-        as_json,
-        hop=hop,
-        epochs=epochs,
-        seed=seed,
-        **_file(data, columns, dates),
-    )
+    files = {"data": data, "columns": columns, "dates": dates, "out": out, "force": force}
+    _train(meter.predictor, chosen, as_json, hop=hop, epochs=epochs, seed=seed, **files)
 
 
 @app.command(epilog="Example: jepalab meter world --k 6 --recipe classic")
@@ -127,14 +104,8 @@ def world(
     """Can the next code of an unheard song be predicted? Exits with 1 unless `ok`."""
     chosen = _encoder(preset, dim, k, seed, passes=passes, leak=leak, input_scale=input_scale)
     options = {"recipe": recipe, "epochs": epochs, "steps": steps, "started": IMPORTED_AT}
-    _train(
-        _kept(meter.world, out, force),
-        chosen,
-        as_json,
-        seed=seed,
-        **options,
-        **_file(data, columns, dates),
-    )
+    files = {"data": data, "columns": columns, "dates": dates, "out": out, "force": force}
+    _train(meter.world, chosen, as_json, seed=seed, **options, **files)
 
 
 @app.command(epilog="Example: jepalab meter compression --k 5 --passes 40")
@@ -161,14 +132,8 @@ def compression(
     """How much of a field comes back from its code? Exits with 1 unless `ok`."""
     chosen = _encoder(preset, dim, k, seed, passes=passes, leak=leak, input_scale=input_scale)
     options = {"recipe": recipe, "epochs": epochs, "last_tanh": last_tanh, "started": IMPORTED_AT}
-    _train(
-        _kept(meter.compression, out, force),
-        chosen,
-        as_json,
-        seed=seed,
-        **options,
-        **_file(data, columns, dates),
-    )
+    files = {"data": data, "columns": columns, "dates": dates, "out": out, "force": force}
+    _train(meter.compression, chosen, as_json, seed=seed, **options, **files)
 
 
 @app.command(epilog="Example: jepalab meter code runs/first")
@@ -183,11 +148,8 @@ def code(
 ) -> None:
     """Does renaming variables move a code run's embedding less than other code does?"""
     with quiet():
-        result = _kept(meter.code, out, force)(run, seed=seed, backend=backend, trust=trust)
-    if as_json:
-        return print_json(result)
-    _print_noise([result | {"name": "this run"}], result["baselines"], [("Verdict", result)])
-    print_keys(result)
+        result = meter.code(run, seed=seed, backend=backend, trust=trust, out=out, force=force)
+    _print_noise(result, as_json)
 
 
 def _encoder(preset: str, dim: int, k: int | None, seed: int, **changes: Any) -> "Encoder":
@@ -197,26 +159,17 @@ def _encoder(preset: str, dim: int, k: int | None, seed: int, **changes: Any) ->
     return Encoder.preset(preset, dim=dim, k=dim - 1 if k is None else k, seed=seed, **given)
 
 
-def _kept(run: Callable[..., Any], out: Path | None, force: bool) -> Callable[..., Any]:
-    """The meter, storing its result if there is a place for it."""
-    if out is None:
-        return run
-    from jepalab import runs
-
-    runs.check_destination(out, force)
-    return lambda *given, **options: runs.keep(out, "meter", run(*given, **options), force)
-
-
-def _file(data: Path | None, columns: list[str] | None, dates: str | None) -> dict[str, Any]:
-    return {"data": data, "columns": columns or (), "dates": dates}
-
-
-def _print_noise(rows: list[Any], baselines: list[Any], verdicts: list[tuple[str, Any]]) -> None:
+def _print_noise(result: dict[str, Any], as_json: bool) -> None:
+    if as_json:
+        return print_json(result)
+    rows = noise_rows(result)
     title = "Noise against content (rel: lower is better, and the data itself has 1)"
-    print_table(title, rows + baselines, NOISE_COLUMNS)
-    for label, row in verdicts:
-        print(f"{label}: {row['verdict']}, as {VERDICTS[row['verdict']]}.")
+    print_table(title, rows + result["baselines"], NOISE_COLUMNS)
+    for row in rows:
+        label = f"At k {row['k']}" if "k" in row else "Verdict"
+        print(f"{label}: {explained(row['verdict'])}.")
     print()
+    print_keys(result)
 
 
 def _train(run: Callable[..., Any], encoder: "Encoder", as_json: bool, **options: Any) -> None:
@@ -225,9 +178,9 @@ def _train(run: Callable[..., Any], encoder: "Encoder", as_json: bool, **options
     if as_json:
         print_json(result)
     else:
-        rows = [result | {"name": "trained net"}, *result["baselines"]]
+        rows = error_rows(result)
         print_table("Error on test data (lower is better)", rows, ERROR_COLUMNS)
-        print(f"Verdict: {result['verdict']}, as {VERDICTS[result['verdict']]}.")
+        print(f"Verdict: {explained(result['verdict'])}.")
         best = min(rows, key=lambda row: row["test_mse"])
         if best is not rows[0]:
             print(f"A baseline beats the net: {best['name']}.")

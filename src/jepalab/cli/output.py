@@ -1,26 +1,12 @@
-"""Options and ways of printing that the commands share."""
+"""Ways of printing that the commands share."""
 
 import json
 import sys
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, redirect_stdout
-from pathlib import Path
-from typing import Annotated, Any
+from typing import Any
 
-import typer
-
-from jepalab.words import cell
-
-Json = Annotated[bool, typer.Option("--json", help="Print one JSON object and nothing else.")]
-Ray = Annotated[
-    str | None,
-    typer.Option(metavar="ADDRESS", help="Use a running Ray cluster: HOST:PORT or auto."),
-]
-Keep = Annotated[
-    Path | None, typer.Option("--out", metavar="RUN", help="Store the result, for `report`.")
-]
-Force = Annotated[bool, typer.Option("--force", help="Replace the run at --out.")]
-Seed = Annotated[int, typer.Option(help="Seed of everything random.")]
+from jepalab.words import cell, tabulate
 
 
 def print_json(result: Mapping[str, Any]) -> None:
@@ -35,9 +21,7 @@ def print_keys(result: Mapping[str, Any]) -> None:
 
 
 def print_table(title: str, rows: Sequence[Mapping[str, Any]], columns: Mapping[str, str]) -> None:
-    """`columns` maps keys to headings; a column that is empty throughout is left out."""
-    keys = [key for key in columns if any(row.get(key) is not None for row in rows)]
-    lines = [[columns[key] for key in keys], *([cell(row.get(k)) for k in keys] for row in rows)]
+    lines = tabulate(rows, columns)
     widths = [max(map(len, column)) for column in zip(*lines, strict=True)]
     print(title)
     for line in lines:

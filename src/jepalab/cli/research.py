@@ -9,9 +9,10 @@ import typer
 from typer import Argument, Option
 
 from jepalab import IMPORTED_AT, code, research
-from jepalab.cli.code import Backend, print_scores
-from jepalab.cli.output import Json, Ray, print_json, print_keys, print_table, quiet
-from jepalab.words import TRIAL_COLUMNS, cell, printable
+from jepalab.cli.code import print_scores
+from jepalab.cli.options import Backend, Json, Ray
+from jepalab.cli.output import print_json, print_keys, print_table, quiet
+from jepalab.words import TRIAL_COLUMNS, cell, printable, trial_rows
 
 app = typer.Typer(
     help="Let a coding agent improve a recipe, with a gate that noise cannot pass.",
@@ -142,8 +143,8 @@ def _print(result: dict[str, Any], as_json: bool) -> None:
     if as_json:
         return print_json(result)
     if trials := result.get("trials"):
-        rows = [one | {"commit": one["commit"][:7]} for one in trials]
-        print_table("Trials (a positive effect is a gain, in points)", rows, TRIAL_COLUMNS)
+        title = "Trials (a positive effect is a gain, in points)"
+        print_table(title, trial_rows(trials), TRIAL_COLUMNS)
     for part in (result, result.get("finish") or {}):
         if verdict := part.pop("verdict", None):
             print(printable(verdict) + "\n")

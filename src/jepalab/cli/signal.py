@@ -9,19 +9,16 @@ import typer
 from typer import Argument, Option
 
 from jepalab import signal
-from jepalab.cli.output import (
-    Force,
-    Json,
-    Keep,
-    Ray,
-    Seed,
-    print_json,
-    print_keys,
-    print_table,
-    progress_bar,
-    quiet,
+from jepalab.cli.options import Columns, Dates, Force, Json, Keep, Ray, Seed
+from jepalab.cli.output import print_json, print_keys, print_table, progress_bar, quiet
+from jepalab.words import (
+    FINDING_COLUMNS,
+    error_rows,
+    forecast_errors,
+    noise_rows,
+    printable,
+    unjudged,
 )
-from jepalab.words import FINDING_COLUMNS, printable
 
 app = typer.Typer(
     help="Find anomalies in your own signals, and forecast them.",
@@ -34,13 +31,6 @@ File = Annotated[
 ]
 Files = Annotated[
     list[Path], Argument(metavar="FILE", help="CSV or other text, Parquet, NPY, WAV or FLAC.")
-]
-Columns = Annotated[
-    list[str] | None,
-    Option("--column", metavar="C", help="A channel; repeat for more. Default: every signal."),
-]
-Dates = Annotated[
-    str | None, Option(metavar="dmy|mdy|ymd", help="How to read 01/02/24 if the file cannot tell.")
 ]
 Model = Annotated[Path | None, Option(metavar="RUN", help="A model of normal from `signal fit`.")]
 Plot = Annotated[Path | None, Option(metavar="F", help="Draw the result: .png, .svg or .pdf.")]
@@ -76,13 +66,11 @@ def anomalies(
 ) -> None:
     """Find the stretches least like normal."""
     files, columns = _sorted_out(files, columns)
-    options: dict[str, Any] = {"columns": columns or (), "train": train, "model": model, "top": top}
+    options: dict[str, Any] = {"columns": columns, "train": train, "model": model, "top": top}
     options |= {"labels": labels, "plot": plot, "scores": scores, "dates": dates, "seed": seed}
     options |= {"out": out, "force": force}
     if ray or len(files) > 1:
-        with quiet():
-            results = signal.each("anomalies", files, ray=ray, **options)
-        return _print_each(results, _print_anomalies, as_json)
+        return _each("anomalies", files, ray, options, _print_anomalies, as_json)
     with progress_bar("reading") as show:
         result = signal.anomalies(files[0], watch=show, **options)
     del result["scores"]
@@ -96,7 +84,7 @@ def _print_anomalies(result: dict[str, Any]) -> None:
             result["anomalies"],
             FINDING_COLUMNS,
         )
-    if gaps := [gap for gap in result["missing"] if gap["samples"] > 2][:10]:
+    if gaps := unjudged(result)[:10]:
         print_table("Missing data, not judged", gaps, FINDING_COLUMNS)
     print(printable(result.pop("verdict")) + "\n")
     _print_keys(result | (result["labels"] or {}))
@@ -122,18 +110,11 @@ def forecast(
 ) -> None:
     """Say what comes next, with an interval."""
     files, columns = _sorted_out(files, columns)
-    options: dict[str, Any] = {
-        "horizon": horizon,
-        "columns": columns or (),
-        "model": model,
-        "plot": plot,
-    }
+    options: dict[str, Any] = {"horizon": horizon, "columns": columns, "model": model, "plot": plot}
     options |= {"backtest": backtest, "coverage": coverage, "dates": dates, "seed": seed}
     options |= {"out": out, "force": force}
     if ray or len(files) > 1:
-        with quiet():
-            results = signal.each("forecast", files, ray=ray, **options)
-        return _print_each(results, _print_forecast, as_json)
+        return _each("forecast", files, ray, options, _print_forecast, as_json)
     result = signal.forecast(files[0], **options)
     print_json(result) if as_json else _print_forecast(result)
 
@@ -155,9 +136,8 @@ def _print_forecast(result: dict[str, Any]) -> None:
         ("Backtest", "backtest"),
     ):
         if table := result[key]:
-            errors = {"this forecast": table["mse"]} | table["readouts"] | table["baselines"]
-            rows = [{"name": name, "mse": error} for name, error in errors.items()]
-            print_table(f"{title} (standardised)", rows, {"name": "method", "mse": "MSE"})
+            errors = [{"name": name, "mse": mse} for name, mse in forecast_errors(table).items()]
+            print_table(f"{title} (standardised)", errors, {"name": "method", "mse": "MSE"})
             result |= {f"{key}_mse": table["mse"], f"{key}_coverage": table["coverage"]}
     _print_keys(result)
 
@@ -176,20 +156,18 @@ def fit(
     as_json: Json = False,
 ) -> None:
     """Keep a model of normal, for --model, and put the meters to its data."""
+    files, columns = _sorted_out(files, columns)
     with progress_bar("reading") as show:
         options: dict[str, Any] = {"train": train, "force": force, "dates": dates, "seed": seed}
-        result = signal.fit(*files, out=out, columns=columns or (), watch=show, **options)
+        result = signal.fit(*files, out=out, columns=columns, watch=show, **options)
     if as_json:
         return print_json(result)
     if result["encoder"]:
-        rows = [
-            {"name": "reservoir"} | result["encoder"]["rows"][0],
-            *result["encoder"]["baselines"],
-        ]
+        rows = noise_rows(result["encoder"]) + result["encoder"]["baselines"]
         keys = {"name": "code", "rel": "rel", "verdict": "verdict"}
         print_table("Noise against content", rows, keys | {"reconstruction_mse": "decoder's MSE"})
     if result["predictor"]:
-        rows = [result["predictor"] | {"name": "trained net"}, *result["predictor"]["baselines"]]
+        rows = error_rows(result["predictor"])
         keys = {"name": "model", "test_mse": "MSE", "test_over_identity": "over copying"}
         print_table("Predicting the next code", rows, keys)
     _print_keys(result)
@@ -213,7 +191,7 @@ def encode(
     from jepalab.cube.encoder import Encoder
 
     encoder = Encoder(dim, dim - 1 if k is None else k, seed=seed)
-    result = signal.encode(file, encoder, hop=hop, columns=columns or (), dates=dates, out=out)
+    result = signal.encode(file, encoder, hop=hop, columns=columns, dates=dates, out=out)
     del result["codes"]
     print_json(result) if as_json else _print_keys(result)
 
@@ -238,10 +216,17 @@ def _sorted_out(files: list[Path], columns: list[str] | None) -> tuple[list[Path
     return [path for path in files if path not in names], [*(columns or ()), *map(str, names)]
 
 
-def _print_each(
-    results: list[dict[str, Any]], show: Callable[[dict[str, Any]], None], as_json: bool
+def _each(
+    job: str,
+    files: list[Path],
+    ray: str | None,
+    options: dict[str, Any],
+    show: Callable[[dict[str, Any]], None],
+    as_json: bool,
 ) -> None:
     """A refused file does not cost the others their results, but the exit status is 2."""
+    with quiet():
+        results = signal.each(job, files, ray=ray, **options)
     if as_json:
         print_json({"results": results})
     for result in results:

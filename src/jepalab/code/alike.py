@@ -1,6 +1,5 @@
 """`similar`: top-level forms that are alike, whatever their locals are called."""
 
-import os
 import re
 from collections.abc import Sequence
 from itertools import pairwise
@@ -11,13 +10,15 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy import sparse
 
+from jepalab.arrays import Floats
 from jepalab.code import files
 from jepalab.code.project import lexicon
 from jepalab.code.project.lexicon import Lexicon
 from jepalab.code.project.text import file_of, lay_out
 from jepalab.code.stored import Run, load
 from jepalab.errors import InputError, check_range
-from jepalab.meters import Floats, unit_rows
+from jepalab.folders import AnyPath
+from jepalab.meters import unit_rows
 
 Numbers = NDArray[np.integer[Any]]
 
@@ -104,7 +105,7 @@ class Forms:
 
 
 def similar(
-    run: str | os.PathLike[str] | Run,
+    run: AnyPath | Run,
     paths: files.Paths,
     *,
     to: str | None = None,

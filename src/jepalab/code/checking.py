@@ -1,7 +1,6 @@
 """`check`: tokens that look wrong, with their places."""
 
 import logging
-import os
 from collections import defaultdict
 from typing import Any
 
@@ -13,6 +12,7 @@ from jepalab.code.project.ranker import Ranker
 from jepalab.code.project.text import file_of, lay_out
 from jepalab.code.stored import Run, load
 from jepalab.errors import InputError, check_range
+from jepalab.folders import AnyPath
 
 THRESHOLD = 1.0
 
@@ -20,7 +20,7 @@ log = logging.getLogger(__name__)
 
 
 def check(
-    run: str | os.PathLike[str] | Run,
+    run: AnyPath | Run,
     paths: files.Paths,
     *,
     threshold: float = THRESHOLD,

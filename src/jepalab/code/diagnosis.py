@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from jepalab.arrays import Floats
 from jepalab.code import reader
 from jepalab.code.evaluation import exam_of
 from jepalab.code.model import Model
@@ -13,7 +14,6 @@ from jepalab.code.posterior import posterior
 from jepalab.code.scoring import Sitting
 from jepalab.code.stored import Run
 from jepalab.code.vocabulary import distinct, lengths
-from jepalab.meters import Floats
 
 _QUICK, _SHOWN, _MISTAKES = 1024, 2000, 12
 
@@ -43,10 +43,8 @@ def quick_accuracy(run: Run) -> Callable[[], float | None]:
         ranking, right, _ = _ranked(run, _QUICK)
 
         def hits() -> Any:
-            return right[
-                np.arange(len(right)),
-                1 + model.apply("rank", ranking.holes)[1][:, 1:].argmax(axis=1),
-            ]
+            logits = model.apply("rank", ranking.holes)[1]
+            return right[np.arange(len(right)), 1 + logits[:, 1:].argmax(axis=1)]
 
     return lambda: 100 * float(hits().mean())
 

@@ -1,7 +1,6 @@
 """Scoring a stored run, on its own held-out data or on other files."""
 
 import logging
-import os
 import time
 
 from jepalab.code import corpus, files, synthetic
@@ -10,6 +9,7 @@ from jepalab.code.model import Model
 from jepalab.code.scoring import Scores, score
 from jepalab.code.stored import Run, load
 from jepalab.errors import InputError
+from jepalab.folders import AnyPath
 from jepalab.machine import peak_memory_mb
 
 log = logging.getLogger(__name__)
@@ -60,7 +60,7 @@ def report(
 
 
 def evaluate(
-    run: str | os.PathLike[str] | Run,
+    run: AnyPath | Run,
     paths: files.Paths = (),
     *,
     backend: str | None = None,

@@ -16,9 +16,10 @@ from pathspec import GitIgnoreSpec
 from jepalab.code import reader
 from jepalab.code.vocabulary import digest, split_of
 from jepalab.errors import InputError
+from jepalab.folders import AnyPath
 from jepalab.runs import sha256
 
-Paths = Sequence[str | os.PathLike[str]] | str | os.PathLike[str]
+Paths = Sequence[AnyPath] | AnyPath
 Rules = list[tuple[Path, GitIgnoreSpec]]  # each with the folder it applies under, outermost first
 
 SUFFIXES = (".clj", ".cljc", ".cljs", ".bb", ".edn")
@@ -132,19 +133,22 @@ def _is_ignored(rules: Rules, path: Path, ending: str = "") -> bool:
     return next((verdict for verdict in verdicts if verdict is not None), False)
 
 
-def hold_out(documents: list[Document]) -> list[Document]:
-    """One copy of each file, in the order of their hashes, with a file on each side at least.
+def hold_out(documents: list[Document], sealed: bool = False) -> list[Document]:
+    """One copy of each file, in the order of their hashes, with its split.
 
-    Near copies, such as the .clj and .cljs versions of one namespace, go to the same side.
+    Training and validation get a file at least, and with `sealed` the test does too. Near copies,
+    such as the .clj and .cljs versions of one namespace, go to the same side.
     """
-    unique = distinct(documents)
+    unique, sides = distinct(documents), ("training", "validation", "test")[: 2 + sealed]
     if len(unique) < 2:
         raise InputError(
             f"{unique[0].path} is the only code found; training needs two different files,"
             " since whole files are held out for scoring"
         )
+    if len(unique) < len(sides):
+        raise InputError("research needs three different files: to train, to select and to test on")
     groups = _near_copies(unique)
-    if len(groups) < 2:
+    if len(groups) < len(sides):
         log.warning("the files are near copies of each other, so the scores will flatter the model")
         groups = [[index] for index in range(len(unique))]
     hashes = np.array([int(unique[group[0]].digest[:16], 16) for group in groups], np.uint64)
@@ -152,13 +156,11 @@ def hold_out(documents: list[Document]) -> list[Document]:
     sizes = [sum(len(unique[index].source.tokens) for index in group) for group in groups]
     if len(groups) < 30:  # by chance, a small project could have most of its code held out
         splits[int(np.argmax(sizes))] = "training"
-    for side in ("training", "validation"):
+    for side in sides:
         if side not in splits:
             # The fullest split gives up a group of middling size.
             counts = Counter(splits)
-            donor = max(
-                counts, key=lambda split: (counts[split] > (split == "training"), counts[split])
-            )
+            donor = max(counts, key=lambda split: (counts[split] > (split in sides), counts[split]))
             spare = sorted(
                 (n for n, split in enumerate(splits) if split == donor), key=sizes.__getitem__
             )

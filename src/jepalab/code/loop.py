@@ -13,7 +13,7 @@ from typing import Any, Protocol
 import numpy as np
 from threadpoolctl import threadpool_limits
 
-from jepalab.code.stored import Run, Training
+from jepalab.code.stored import AnyModel, Training
 from jepalab.errors import InputError
 from jepalab.meters import effective_rank
 from jepalab.nn.backend import Array, Tree
@@ -41,6 +41,41 @@ class Progress:
 Watch = Callable[[Progress], None]
 
 
+class Diverged(InputError):
+    """The loss, the embeddings or the weights are no longer finite."""
+
+
+class Trainee:
+    """A model with its batches. While it trains, its state is here, spread over the devices."""
+
+    def __init__(
+        self,
+        model: AnyModel,
+        batcher: Batcher,
+        accuracy: Callable[[], float | None] | None = None,
+    ) -> None:
+        """`accuracy` scores the model as it is, for the learning curve."""
+        self.model, self.batcher, self.accuracy = model, batcher, accuracy
+        self.backend, self.recipe, self.state = model.backend, model.recipe, model.state
+
+    def block(self, number: int) -> Tree:
+        return self.batcher.block(number)
+
+    def update(self, state: Tree, batch: Tree, progress: Array) -> tuple[Tree, Array]:
+        recipe = self.recipe
+        state, loss = recipe.module.update(self.backend, recipe.settings, state, batch, progress)
+        return state, loss
+
+    def hand_back(self) -> None:
+        """Give the model a copy of the present state."""
+        self.model.state = self.backend.put(self.state)
+
+    def embeddings(self, block: Tree) -> Array:
+        """Of some contexts in a block, for the collapse meter."""
+        self.hand_back()
+        return self.model.batch_embeddings(block)
+
+
 class _Chore:
     """Work done off the clock: at once, then seldom enough to add only a few percent."""
 
@@ -56,69 +91,72 @@ class _Chore:
 
 
 def run_loop(
-    run: Run, batcher: Batcher, watch: Watch | None, ready: Callable[[], None] = lambda: None
+    trainee: Trainee,
+    training: Training,
+    watch: Watch | None = None,
+    save: Callable[[], None] = lambda: None,
+    ready: Callable[[], None] = lambda: None,
 ) -> None:
-    """Train until the budget is spent or Ctrl-C is pressed, and save the run.
+    """Train until the budget is spent or Ctrl-C is pressed.
 
-    `ready` is called when compiling is over and the clock starts.
+    `save` is called now and then and at the end, and `ready` when the clock starts.
     """
     try:
-        _loop(run, batcher, watch, ready)
+        _loop(trainee, training, watch, save, ready)
     except FloatingPointError as error:
-        kept = (
-            f"; {run.folder} holds an earlier checkpoint"
-            if run.folder.name and run.training.history
-            else ""
-        )
-        raise InputError(
-            f"{run.model.recipe.name}: {error} by step {run.training.steps}, so training stopped;"
-            f" lower the learning rate or look for a division by zero{kept}"
+        raise Diverged(
+            f"{trainee.recipe.name}: {error} by step {training.steps}, so training stopped;"
+            " lower the learning rate or look for a division by zero"
         ) from error
 
 
-def _loop(run: Run, batcher: Batcher, watch: Watch | None, ready: Callable[[], None]) -> None:
-    model, training = run.model, run.training
-    backend, recipe = model.backend, model.recipe
-    block = lru_cache(maxsize=2)(batcher.block)
-
-    def step(state: Tree, inputs: Tree) -> tuple[Tree, Array]:
-        state, loss = recipe.module.update(backend, recipe.settings, state, *inputs)
-        return state, loss
-
-    steps = backend.repeat(step, recipe.shards or 1)
+def _loop(
+    trainee: Trainee,
+    training: Training,
+    watch: Watch | None,
+    save: Callable[[], None],
+    ready: Callable[[], None],
+) -> None:
+    backend, recipe, size = trainee.backend, trainee.recipe, trainee.batcher.steps
+    block = lru_cache(maxsize=2)(trainee.block)
+    steps = backend.repeat(lambda state, given: trainee.update(state, *given), recipe.shards or 1)
     with recipe.blamed():  # compile off the clock
-        inputs = block(training.steps // batcher.steps), np.full(batcher.steps, 0.5, np.float32)
-        model.state, _ = steps(model.state, inputs, 0, 0)
-        backend.wait(model.state)
-    model.batch_embeddings(inputs[0])
+        first = block(training.steps // size)
+        trainee.state, _ = steps(trainee.state, (first, np.full(size, 0.5, np.float32)), 0, 0)
+        backend.wait(trainee.state)
+    trainee.embeddings(first)
     ready()
     rank = loss = pace = 0.0
 
     def measure() -> None:
         nonlocal rank
-        embeddings = model.batch_embeddings(inputs[0])
+        embeddings = trainee.embeddings(first)
         if not np.isfinite(embeddings).all():
             raise FloatingPointError("the embeddings are not finite")
         rank = effective_rank(embeddings)
         # Points thin out with time, so that a long run's record stays small.
         if not training.history or training.seconds > 1.01 * training.history[-1]["seconds"]:
             point: dict[str, Any] = {"seconds": training.seconds, "steps": training.steps}
-            point |= {"accuracy_pct": run.accuracy()} if run.accuracy else {}
+            point |= {"accuracy_pct": trainee.accuracy()} if trainee.accuracy else {}
             training.history.append(point | {"loss": loss, "effective_rank": rank})
 
-    meter = _Chore(measure, every=0.5)
-    checkpoint = _Chore(run.save, every=2.0)
+    def store() -> None:
+        trainee.hand_back()
+        save()
+
+    meter, checkpoint = _Chore(measure, every=0.5), _Chore(store, every=2.0)
     # Woken for the meter, NumPy's BLAS threads would spin on the cores that training needs.
     with _ctrl_c() as interrupted, threadpool_limits(1, "blas"):
         while not interrupted.is_set() and (count := _steps_left(training, pace)):
             began = time.perf_counter()
-            number, start = divmod(training.steps, batcher.steps)
-            count = min(count, batcher.steps - start, max(1, int(_CALL_SECONDS / (pace or 1))))
-            progress = _fraction(training, np.arange(batcher.steps) - start + 0.5, pace)
-            model.state, total = steps(model.state, (block(number), progress), start, start + count)
-            if start + count == batcher.steps:
+            number, start = divmod(training.steps, size)
+            count = min(count, size - start, max(1, int(_CALL_SECONDS / (pace or 1))))
+            progress = _fraction(training, np.arange(size) - start + 0.5, pace)
+            given = block(number), progress
+            trainee.state, total = steps(trainee.state, given, start, start + count)
+            if start + count == size:
                 block(number + 1)  # drawn while the device works
-            backend.wait(model.state)
+            backend.wait(trainee.state)
             loss, elapsed = float(total) / count, time.perf_counter() - began
             training.steps += count
             training.seconds += elapsed
@@ -130,7 +168,7 @@ def _loop(run: Run, batcher: Batcher, watch: Watch | None, ready: Callable[[], N
             if watch:
                 watch(Progress(float(_fraction(training, 0, 0)), training.steps, loss, rank))
         training.finished = not _steps_left(training, pace)
-        run.save()
+        store()
 
 
 def _steps_left(training: Training, pace: float) -> int:

@@ -1,29 +1,32 @@
 """Noise against content for the code JEPA: does renaming a variable matter less than the code?"""
 
-import os
 from typing import Any
 
 import numpy as np
 
-from jepalab import meters
+from jepalab import meters, runs
+from jepalab.arrays import Floats
 from jepalab.code.grammar import grammar
 from jepalab.code.stored import AnyModel, Run, load
 from jepalab.code.vocabulary import ID, TOKENS, Ids, Vocabulary
 from jepalab.errors import check_seed
-from jepalab.meters import Floats
+from jepalab.folders import AnyPath
 
 _NAMES = np.array([ID[name] for name in "xyzabnm"], np.int32)
 _TRIPLES = 1024
 
 
 def code(
-    run: str | os.PathLike[str] | Run,
+    run: AnyPath | Run,
     *,
     seed: int = 0,
     backend: str | None = None,
     trust: bool = False,
+    out: AnyPath | None = None,
+    force: bool = False,
 ) -> dict[str, Any]:
     """`rel` and its verdict for a run's embeddings, beside the untrained model and token counts."""
+    runs.check_destination(out, force)
     model = load(run, backend, trust).model
     expressions = triples(np.random.default_rng(check_seed(seed)))
     counts = [
@@ -38,10 +41,11 @@ def code(
 
     ours, untrained = ([_embed(m, x) for x in expressions] for m in (model, model.untrained()))
     baselines = {"untrained": untrained, "token counts": counts}
-    return reading(ours) | {
+    result = reading(ours) | {
         "reference_ratio": meters.distance(*counts[:2]) / meters.distance(*counts[::2]),
         "baselines": [{"name": name} | reading(vectors) for name, vectors in baselines.items()],
     }
+    return runs.keep(out, "meter", result, force)
 
 
 def triples(rng: np.random.Generator) -> tuple[Ids, Ids, Ids]:

@@ -7,12 +7,13 @@ from typing import Any, Self
 
 import numpy as np
 
+from jepalab.arrays import Floats
 from jepalab.code.batches import Batch, Problem, with_bos
 from jepalab.code.masking import windows
 from jepalab.code.recipe import Recipe
 from jepalab.code.vocabulary import UNKNOWN, Ids, Vocabulary, distinct, fit_width, lengths
 from jepalab.errors import InputError
-from jepalab.meters import Floats, unit_rows
+from jepalab.meters import unit_rows
 from jepalab.nn.backend import Array, Backend, Tree
 from jepalab.nn.tree import flatten
 
@@ -92,15 +93,8 @@ class Model(Learner):
         cls, recipe: Recipe, backend: Backend, record: dict[str, Any], tensors: dict[str, Array]
     ) -> Self:
         vocabulary = Vocabulary(tuple(record["vocabulary"]))
-        return cls(
-            recipe,
-            backend,
-            record["task"],
-            vocabulary,
-            record["width"],
-            tensors["bank"],
-            record["seed"],
-        )
+        sizes = vocabulary, record["width"], tensors["bank"]
+        return cls(recipe, backend, record["task"], *sizes, record["seed"])
 
     def batch_embeddings(self, block: Batch) -> Floats:
         """Of some contexts of a block of training batches, for the collapse meter."""
@@ -124,36 +118,29 @@ class Model(Learner):
         return np.concatenate([fit_width(singles, self.bank.shape[1]), longer])
 
     def embed_forms(self, forms: Sequence[Sequence[str]]) -> Floats:
-        ids = self.vocabulary.encode(token for form in forms for token in form)
-        if not self.vocabulary.is_open and (ids == UNKNOWN).any():
-            raise InputError("this run knows only the 96 synthetic tokens; train on a PATH")
-        return self.embed_ids(ids, np.cumsum([0, *map(len, forms)]))
-
-    def embed_ids(self, ids: Ids, edges: Any) -> Floats:
         """Average the context encoder over each form, showing it what it knows from training.
 
         That is a hole at each token in turn, or plain windows for a model that needs no hole.
         """
+        ids = self.vocabulary.encode(token for form in forms for token in form)
+        if not self.vocabulary.is_open and (ids == UNKNOWN).any():
+            raise InputError("this run knows only the 96 synthetic tokens; train on a PATH")
+        edges = np.cumsum([0, *map(len, forms)])
         plain = self.task == "value" or getattr(self.recipe.module, "POOLED", False)
         form = np.repeat(np.arange(len(edges) - 1), np.diff(edges))
         at = np.arange(len(ids))
         if plain:
             at = at[(at - edges[form]) % self.width == 0]
-        sums: Any = None
-        for start in np.split(at, range(_CHUNK, len(at), _CHUNK)):
-            owner = form[start]
-            low, high = edges[owner], edges[owner + 1]
-            if plain:
-                place = start[:, None] + np.arange(self.width)
-                contexts = ids.take(place, mode="clip") * (place < high[:, None])
-            else:
-                contexts = self.around(ids, start, low, high)
-            vectors = self.predict(contexts)[0]
-            if sums is None:
-                sums = np.zeros((len(edges) - 1, vectors.shape[1]))
-            owners, first = np.unique(owner, return_index=True)
-            sums[owners] += np.add.reduceat(vectors, first, dtype=float)
-        return np.asarray(sums / np.bincount(form[at])[:, None], np.float32)
+
+        def vectors(part: slice) -> Floats:
+            start = at[part]
+            low, high = edges[form[start]], edges[form[start] + 1]
+            if not plain:
+                return self.predict(self.around(ids, start, low, high))[0]
+            place = start[:, None] + np.arange(self.width)
+            return self.predict(ids.take(place, mode="clip") * (place < high[:, None]))[0]
+
+        return mean_by_owner(vectors, form[at])
 
     def around(self, ids: Ids, hole: Any, low: Any, high: Any) -> Ids:
         """Contexts for one-token holes, cut as in training: whole, if synthetic and short."""
@@ -173,3 +160,15 @@ class Model(Learner):
 
     def _trimmed(self, chunk: Ids) -> Ids:
         return chunk if chunk[:, _SHORT:].any() else chunk[:, :_SHORT]
+
+
+def mean_by_owner(vectors: Callable[[slice], Floats], owner: Any) -> Floats:
+    """Each owner's mean vector, asking for a chunk of rows at a time. Owners count up from 0."""
+    sums: Any = None
+    for first in range(0, len(owner), _CHUNK):
+        part = slice(first, first + _CHUNK)
+        rows = vectors(part)
+        sums = np.zeros((owner[-1] + 1, rows.shape[1])) if sums is None else sums
+        owners, starts = np.unique(owner[part], return_index=True)
+        sums[owners] += np.add.reduceat(rows, starts, dtype=float)
+    return np.asarray(sums / np.bincount(owner)[:, None], np.float32)

@@ -2,7 +2,6 @@
 
 import json
 import logging
-import os
 from collections.abc import Mapping, Sequence
 from itertools import starmap
 from pathlib import Path
@@ -10,14 +9,14 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from jepalab.arrays import Floats
 from jepalab.code import files, reader
 from jepalab.code.masking import MAX_SPAN
 from jepalab.code.model import Model
 from jepalab.code.stored import Run, load
 from jepalab.code.vocabulary import CONTROL, ID, MASK, PAD, UNKNOWN, Ids, fit_width, lengths
 from jepalab.errors import InputError, check_range
-from jepalab.folders import check_output, replacing
-from jepalab.meters import Floats
+from jepalab.folders import AnyPath, check_output, replacing
 
 if TYPE_CHECKING:
     from jepalab.code.project.ranker import Ranker
@@ -26,7 +25,7 @@ log = logging.getLogger(__name__)
 
 
 def fill(
-    run: str | os.PathLike[str] | Run,
+    run: AnyPath | Run,
     text: str,
     *,
     top: int = 10,
@@ -45,7 +44,7 @@ def fill(
 
 
 def fill_batch(
-    run: str | os.PathLike[str] | Run,
+    run: AnyPath | Run,
     texts: Sequence[str] | Mapping[str, str],
     *,
     top: int = 10,
@@ -104,10 +103,10 @@ def read_batch(path: Path) -> dict[str, str]:
 
 
 def embed(
-    run: str | os.PathLike[str] | Run,
+    run: AnyPath | Run,
     paths: files.Paths,
     *,
-    out: str | os.PathLike[str] | None = None,
+    out: AnyPath | None = None,
     backend: str | None = None,
     trust: bool = False,
 ) -> tuple[Floats, list[dict[str, Any]]]:
@@ -117,7 +116,7 @@ def embed(
     forms, texts = [], []
     for document in files.read_documents(files.as_paths(paths)):
         source, path = document.source, str(document.path)
-        if isinstance(model, Model):
+        if isinstance(model, Model) and not model.vocabulary.is_open:
             _encode(model, path, source, range(len(source.tokens)))  # names a stranger's place
         forms += [{"path": path, "line": line} for line, _ in source.places(source.forms)]
         texts += source.form_tokens()

@@ -1,6 +1,5 @@
 """Clojure text to tokens. Nothing is evaluated, and unbalanced code still gives tokens."""
 
-import os
 import re
 from collections.abc import Iterator
 from functools import cached_property
@@ -9,6 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from jepalab.errors import InputError
+from jepalab.folders import AnyPath
 
 MAX_FILE_BYTES, MAX_BATCH_BYTES = 20_000_000, 500_000_000
 OPENERS = frozenset(("(", "[", "{", "#(", "#{"))
@@ -119,7 +119,7 @@ def read_text(path: Path, limit: int = MAX_FILE_BYTES) -> str:
         raise InputError(f"{path}: {error.strerror}") from error
 
 
-def tokens(path: str | os.PathLike[str]) -> list[dict[str, Any]]:
+def tokens(path: AnyPath) -> list[dict[str, Any]]:
     """What the reader sees in a file: each token's text, line and column."""
     source = read(read_text(Path(path)))
     places = source.places(range(len(source.tokens)))

@@ -13,7 +13,7 @@ from typing import Any
 
 from jepalab.code.reader import read_text
 from jepalab.errors import InputError, check_range
-from jepalab.folders import cache_folder
+from jepalab.folders import AnyPath, cache_folder
 from jepalab.runs import sha256
 
 SHIPPED = ("fast", "classic", "real")
@@ -59,7 +59,7 @@ class Recipe:
     @classmethod
     def find(
         cls,
-        name: str | os.PathLike[str],
+        name: AnyPath,
         preset: str,
         changes: Mapping[str, Any],
         on_gpu: bool = False,

@@ -7,12 +7,12 @@ import numpy as np
 from numpy.typing import NDArray
 
 from jepalab import meters
+from jepalab.arrays import Floats
 from jepalab.code import reader
 from jepalab.code.data import Exam, Pairs
 from jepalab.code.model import Model
 from jepalab.code.posterior import best_chance, posterior
 from jepalab.code.vocabulary import UNKNOWN, Ids, digest, lengths
-from jepalab.meters import Floats
 
 Scores = dict[str, Any]
 Hits = NDArray[np.bool_]
@@ -60,7 +60,7 @@ def score(model: Model, exam: Exam, tables: bool = False) -> Scores:
     intervals: Scores = {}
 
     def accuracy(name: str, hits: dict[str, Hits], rows: Any) -> None:
-        scores.update({f"{who}_{name}": _percent(hit[rows]) for who, hit in hits.items()})
+        scores.update({f"{who}_{name}": percent(hit[rows]) for who, hit in hits.items()})
         intervals[f"val_{name}"] = _interval(hits["val"][rows], pairs[rows])
 
     told = {who: mark.told for who, mark in marks.items()}
@@ -69,17 +69,17 @@ def score(model: Model, exam: Exam, tables: bool = False) -> Scores:
     if exam.holes:
         chances, many = posterior(exam.holes.context), Sitting(model, exam.holes)
         regret = 100 * (chances.max(axis=1) - chances[np.arange(len(chances)), many.answer])
-        scores["ceiling_pct"] = _percent(posterior(pairs.context[single]).max(axis=1))
+        scores["ceiling_pct"] = percent(posterior(pairs.context[single]).max(axis=1))
         scores["regret_pct"] = _mean(regret)
         intervals["regret_pct"] = [max(end, 0) for end in meters.mean_interval(regret)]
     elif model.task == "value":
-        scores |= {"ceiling_pct": 100.0, "regret_pct": _percent(~ours.marks.told)}
+        scores |= {"ceiling_pct": 100.0, "regret_pct": percent(~ours.marks.told)}
         intervals["regret_pct"] = _interval(~ours.marks.told, pairs)
         accuracy("distinct_acc_pct", told, np.unique(pairs.unit, return_index=True)[1])
     else:
         words = _commonest(model, pairs, brackets=False).told
         accuracy("nonbracket_acc_pct", told | {"frequent": words}, single & (pairs.family == 1))
-        scores["unknown_pct"] = _percent(~_is_known(pairs.span[single & (pairs.family == 1)]))
+        scores["unknown_pct"] = percent(~_is_known(pairs.span[single & (pairs.family == 1)]))
     accuracy("span_acc_pct", {who: mark.blind for who, mark in marks.items()}, slice(None))
 
     scores["probe_acc_pct"] = None
@@ -88,7 +88,7 @@ def score(model: Model, exam: Exam, tables: bool = False) -> Scores:
             _probe(who, exam.probe, sitting) == pairs.family
             for who, sitting in ((model, ours), (blank, theirs))
         )
-        scores |= {"probe_acc_pct": _percent(named), "untrained_probe_acc_pct": _percent(guessed)}
+        scores |= {"probe_acc_pct": percent(named), "untrained_probe_acc_pct": percent(guessed)}
         intervals["probe_acc_pct"] = _interval(named, pairs)
     scores["effective_rank"] = meters.effective_rank(ours.embedding)
     scores["untrained_effective_rank"] = meters.effective_rank(theirs.embedding)
@@ -143,7 +143,7 @@ def _by_family(
     for family in np.unique(pairs.family):
         rows = pairs.family == family
         row = {"family": names[family]} | _row(pairs, hits, rows)
-        row["ceiling_pct"] = None if best is None else _percent(best[rows])
+        row["ceiling_pct"] = None if best is None else percent(best[rows])
         table.append(row if regret is None else row | {"regret_pct": _mean(regret[rows])})
     return table
 
@@ -155,18 +155,18 @@ def _by_length(exam: Exam, marks: dict[str, _Marks], task: str) -> list[Scores]:
         row = {"length": k} | _row(exam.pairs, {who: m.told for who, m in marks.items()}, rows)
         row["ceiling_pct"] = 100.0 if task == "value" else None
         if exam.holes:
-            row["ceiling_pct"] = _percent(best_chance(exam.pairs.context[rows], k))
-        table.append(row | {"length_unknown_acc_pct": _percent(marks["val"].blind[rows])})
+            row["ceiling_pct"] = percent(best_chance(exam.pairs.context[rows], k))
+        table.append(row | {"length_unknown_acc_pct": percent(marks["val"].blind[rows])})
     return table
 
 
 def _row(pairs: Pairs, hits: dict[str, Hits], rows: Hits) -> Scores:
     return {
         "n": int(rows.sum()),
-        "acc_pct": _percent(hits["val"][rows]),
+        "acc_pct": percent(hits["val"][rows]),
         "interval": _interval(hits["val"][rows], pairs[rows]),
-        "untrained_acc_pct": _percent(hits["untrained"][rows]),
-        "frequent_acc_pct": _percent(hits["frequent"][rows]),
+        "untrained_acc_pct": percent(hits["untrained"][rows]),
+        "frequent_acc_pct": percent(hits["frequent"][rows]),
     }
 
 
@@ -181,5 +181,5 @@ def _mean(values: NDArray[Any]) -> float | None:
     return float(values.mean(dtype=float)) if len(values) else None
 
 
-def _percent(shares: NDArray[Any]) -> float | None:
+def percent(shares: NDArray[Any]) -> float | None:
     return _mean(100.0 * shares)

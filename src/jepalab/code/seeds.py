@@ -1,65 +1,39 @@
-"""Several seeds of one recipe as one model, so that a GPU trains them all at once."""
+"""Several seeds of one recipe as one trainee, so that a GPU trains them all at once."""
 
-from dataclasses import dataclass, field, replace
+from collections.abc import Sequence
 from functools import partial
 from operator import itemgetter
-from types import SimpleNamespace
-from typing import Any
 
 import numpy as np
 
-from jepalab.code.loop import Batcher, Watch, run_loop
-from jepalab.code.stored import Run
-from jepalab.nn.backend import Array, Backend, Tree
+from jepalab.code.loop import Trainee
+from jepalab.nn.backend import Array, Tree
 from jepalab.nn.tree import tree_map
 
 
-def train_together(runs: list[Run], batchers: list[Batcher], watch: Watch | None) -> None:
-    """Each run gets the steps and the batches that it would get alone."""
-    first = runs[0].model
-    backend, recipe = first.backend, first.recipe
+class Stack(Trainee):
+    """Each member gets the steps and the batches that it would get alone."""
 
-    def update(be: Backend, settings: Any, states: Tree, batches: Tree, progress: Array) -> Tree:
-        one = partial(recipe.module.update, be, settings)
-        states, losses = be.vmap(lambda state, batch: one(state, batch, progress))(states, batches)
-        return states, losses.mean()
-
-    def embeddings(block: Tree) -> Array:
-        first.state = _member(stack.state, 0)
-        return first.batch_embeddings(tree_map(lambda x: x[:, 0], block))
-
-    parts = {name: getattr(recipe, name) for name in ("name", "settings", "shards", "blamed")}
-    stack: Any = SimpleNamespace(
-        backend=backend,
-        recipe=SimpleNamespace(module=SimpleNamespace(update=update), **parts),
-        state=tree_map(lambda *x: backend.xp.stack(x), *(run.model.state for run in runs)),
-        batch_embeddings=embeddings,
-    )
-    together = _Together(runs[0].folder, stack, runs[0].training, None, members=runs)
-    run_loop(together, _Batchers(batchers, backend), watch)
-
-
-def _member(states: Tree, index: int) -> Tree:
-    return tree_map(itemgetter(index), tree_map(np.asarray, states))
-
-
-@dataclass
-class _Together(Run):
-    members: list[Run] = field(default_factory=list)
-
-    def save(self) -> None:
-        for index, run in enumerate(self.members):
-            run.model.state = run.model.backend.put(_member(self.model.state, index))
-            run.training = replace(self.training)
-            run.save()
-
-
-class _Batchers:
-    def __init__(self, batchers: list[Batcher], backend: Backend) -> None:
-        self._batchers, self._xp, self.steps = batchers, backend.xp, batchers[0].steps
+    def __init__(self, members: Sequence[Trainee]) -> None:
+        super().__init__(members[0].model, members[0].batcher)
+        self._members = members
+        self.state = tree_map(lambda *x: self.backend.xp.stack(x), *(m.state for m in members))
 
     def block(self, number: int) -> Tree:
         def stack(*parts: Array) -> Array:
-            return (np if isinstance(parts[0], np.ndarray) else self._xp).stack(parts, axis=1)
+            xp = np if isinstance(parts[0], np.ndarray) else self.backend.xp
+            return xp.stack(parts, axis=1)
 
-        return tree_map(stack, *(batcher.block(number) for batcher in self._batchers))
+        return tree_map(stack, *(member.block(number) for member in self._members))
+
+    def update(self, state: Tree, batch: Tree, progress: Array) -> tuple[Tree, Array]:
+        state, losses = self.backend.vmap(partial(super().update, progress=progress))(state, batch)
+        return state, losses.mean()
+
+    def hand_back(self) -> None:
+        states = tree_map(np.asarray, self.state)
+        for index, member in enumerate(self._members):
+            member.model.state = self.backend.put(tree_map(itemgetter(index), states))
+
+    def embeddings(self, block: Tree) -> Array:
+        return super().embeddings(tree_map(lambda x: x[:, 0], block))

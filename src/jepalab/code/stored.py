@@ -1,7 +1,5 @@
 """A code run on disk: a model, how it was trained, and what it is scored on."""
 
-import os
-from collections.abc import Callable
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeAlias
@@ -14,6 +12,7 @@ from jepalab.code.data import Pairs
 from jepalab.code.model import Model
 from jepalab.code.vocabulary import pack_tokens, unpack_tokens
 from jepalab.errors import InputError
+from jepalab.folders import AnyPath
 from jepalab.nn.backend import get_backend
 from jepalab.nn.tree import flatten, map_with_path
 
@@ -52,7 +51,6 @@ class Run:
     training: Training
     files: Files | None
     may_replace: bool = True  # what is in the folder; a new run must not, without --force
-    accuracy: Callable[[], float | None] | None = None  # for the learning curve
 
     def save(self) -> None:
         model = self.model
@@ -80,7 +78,7 @@ class Run:
         self.may_replace = True
 
 
-def load(run: str | os.PathLike[str] | Run, backend: str | None = None, trust: bool = False) -> Run:
+def load(run: AnyPath | Run, backend: str | None = None, trust: bool = False) -> Run:
     """Open a run. `trust` lets a folder from elsewhere run the recipe it carries."""
     if isinstance(run, Run):
         return run

@@ -1,7 +1,7 @@
 """The two synthetic tasks: their training streams, exams and samples."""
 
 import contextlib
-from functools import partial
+from functools import cache, partial
 from typing import Any
 
 import numpy as np
@@ -27,6 +27,7 @@ def stream(task: str) -> Stream:
     return Stream(task, Vocabulary(), grammar().low.shape[1], draw)
 
 
+@cache
 def exam(task: str, split: str = "validation") -> Exam:
     """The same for every run. `split` can name the sealed `test`."""
     families = tuple(f"{letter} {name}" for letter, name in grammar().families.items())

@@ -1,11 +1,10 @@
 """`train`: choose the data, start or resume a run, train it and score it."""
 
 import logging
-import os
 import secrets
 import time
 from collections import Counter
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from dataclasses import replace
 from pathlib import Path
 from statistics import fmean, stdev
@@ -13,14 +12,16 @@ from typing import Any
 
 from jepalab import runs
 from jepalab.code import batches, corpus, files, stored, synthetic
+from jepalab.code.data import Stream
 from jepalab.code.diagnosis import quick_accuracy
 from jepalab.code.evaluation import report
-from jepalab.code.loop import Batcher, Progress, run_loop
+from jepalab.code.loop import Batcher, Diverged, Trainee, Watch, run_loop
 from jepalab.code.model import Model
 from jepalab.code.recipe import Recipe
-from jepalab.code.seeds import train_together
+from jepalab.code.seeds import Stack
 from jepalab.code.stored import Files, Run, Training
 from jepalab.errors import InputError, check_range, check_seed
+from jepalab.folders import AnyPath
 from jepalab.nn.backend import get_backend
 
 DEFAULT_SECONDS, CLASSIC_SECONDS = 15.0, 120.0
@@ -35,18 +36,18 @@ def train(
     paths: files.Paths = (),
     *,
     task: str | None = None,
-    recipe: str | os.PathLike[str] | None = None,
+    recipe: AnyPath | None = None,
     settings: Mapping[str, Any] | None = None,
     seconds: float | None = None,
     steps: int | None = None,
     seed: int | None = None,
     seeds: int = 1,
     backend: str | None = None,
-    out: str | os.PathLike[str] | None = None,
+    out: AnyPath | None = None,
     resume: bool = False,
     force: bool = False,
     trust: bool = False,
-    watch: Callable[[Progress], None] | None = None,
+    watch: Watch | None = None,
     started: float | None = None,
     documents: list[files.Document] | None = None,
 ) -> dict[str, Any]:
@@ -87,15 +88,13 @@ def train(
         documents = files.hold_out(files.read_documents(sources)) if sources else documents or []
         begun = [start(chosen, task, documents, seed + n, backend) for n in range(seeds)]
         read, batchers = _files(sources, documents, begun[0][0]), [batcher for _, batcher in begun]
+        clock = Training(seconds, steps)  # seeds that train at once share it
         made = [
-            Run(one, model, Training(seconds, steps), read, may_replace=force)
+            Run(one, model, clock, read, may_replace=force)
             for one, (model, _) in zip(folders, begun, strict=True)
         ]
-    if seeds > 1:
-        train_together(made, batchers, watch)
-    elif not made[0].training.finished:
-        made[0].accuracy = quick_accuracy(made[0])
-        run_loop(made[0], batchers[0], watch)
+    if not made[0].training.finished:
+        _train(made, batchers, watch)
     results = []
     for run in made:
         if not run.training.finished:
@@ -103,6 +102,24 @@ def train(
         results.append(report(run, started))
         runs.amend(run.folder, scores=results[-1])
     return results[0] if seeds == 1 else _summary(results)
+
+
+def _train(made: list[Run], batchers: list[Batcher], watch: Watch | None) -> None:
+    def save() -> None:
+        for run in made:
+            run.save()
+
+    first = made[0]
+    if len(made) == 1:
+        trainee = Trainee(first.model, batchers[0], quick_accuracy(first))
+    else:
+        trainee = Stack(list(map(Trainee, (run.model for run in made), batchers)))
+    try:
+        run_loop(trainee, first.training, watch, save)
+    except Diverged as error:
+        if not first.training.history:
+            raise
+        raise Diverged(f"{error}; {first.folder} holds an earlier checkpoint") from error
 
 
 def _summary(results: list[dict[str, Any]]) -> dict[str, Any]:
@@ -139,17 +156,21 @@ def start(
         training = [one.source.tokens for one in documents if one.split == "training"]
         ranker = Ranker.of(recipe, get_backend(backend), training, seed)
         return ranker, ranker.batcher()
+    stream, batcher = _windows(recipe, task, documents, seed, backend)
+    sizes = stream.vocabulary, stream.width, batcher.bank
+    return Model(recipe, get_backend(backend), task, *sizes, seed), batcher
+
+
+def _windows(
+    recipe: Recipe, task: str, documents: list[files.Document], seed: int, backend: str | None
+) -> tuple[Stream, batches.Batcher]:
     stream = corpus.stream(documents) if documents else synthetic.stream(task)
     sampling = stream, recipe.settings.batch, recipe.shards, seed
-    batcher: batches.Batcher
     if on_gpu(backend) and task == "mask" and not documents:
         from jepalab.code import device
 
-        batcher = device.Batcher(*sampling, _GPU_STEPS * recipe.settings.batch)
-    else:
-        batcher = batches.Batcher(*sampling)
-    sizes = stream.vocabulary, stream.width, batcher.bank
-    return Model(recipe, get_backend(backend), task, *sizes, seed), batcher
+        return stream, device.Batcher(*sampling, _GPU_STEPS * recipe.settings.batch)
+    return stream, batches.Batcher(*sampling)
 
 
 def _files(
@@ -197,7 +218,7 @@ def _newest_unfinished() -> Path:
 def _check_unchanged(
     run: Run,
     task: str | None,
-    recipe: str | os.PathLike[str] | None,
+    recipe: AnyPath | None,
     settings: Mapping[str, Any],
     seed: int | None,
 ) -> None:
@@ -207,10 +228,8 @@ def _check_unchanged(
     for key, value in given.items():
         if value is not None and value != kept.get(key):
             raise InputError(f"{run.folder} has {key} {kept.get(key)}; resuming cannot change it")
-    if (
-        recipe
-        and Recipe.find(recipe, "real" * model.recipe.ranks, {}).source != model.recipe.source
-    ):
+    preset = "real" if model.recipe.ranks else ""
+    if recipe and Recipe.find(recipe, preset, {}).source != model.recipe.source:
         raise InputError(
             f"{run.folder} was made from other code than {recipe} holds now;"
             " leave out --recipe to go on with the stored code"
@@ -230,4 +249,4 @@ def _reopen(run: Run, sources: list[Path]) -> Batcher:
         documents = [replace(one, split=splits[one.digest]) for one in found]
     if not isinstance(model, Model):
         return model.batcher()  # a ranker keeps its corpus
-    return start(model.recipe, model.task, documents, model.seed, model.backend.name)[1]
+    return _windows(model.recipe, model.task, documents, model.seed, model.backend.name)[1]

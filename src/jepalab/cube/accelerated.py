@@ -6,8 +6,8 @@ from typing import Any
 
 import numpy as np
 
+from jepalab.arrays import Floats32
 from jepalab.cube import definition
-from jepalab.cube.checks import Floats32
 from jepalab.nn import optim
 from jepalab.nn.backend import Array, Tree, get_backend
 

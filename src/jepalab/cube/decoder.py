@@ -1,6 +1,5 @@
 """From a code back to its field. A meter of what a code keeps: prediction never goes through it."""
 
-import os
 from pathlib import Path
 from typing import Self
 
@@ -8,11 +7,11 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from jepalab import runs
-from jepalab.cube import checks
-from jepalab.cube.checks import Floats32
+from jepalab.arrays import Floats32, as_rows, check_counts, check_memory
 from jepalab.cube.encoder import Encoder
 from jepalab.cube.lcn import LCN, History, Schedule, Watch
 from jepalab.errors import InputError
+from jepalab.folders import AnyPath
 
 KIND = "decoder"
 
@@ -63,12 +62,12 @@ class Decoder:
 
     def decode(self, codes: ArrayLike) -> Floats32:
         """[..., 2**k] -> [..., 2**dim]"""
-        rows, leading = checks.as_rows("codes", codes, 1 << self._k)
-        checks.fits("the decoded fields", len(rows) * self.net.size)
+        rows, leading = as_rows("codes", codes, 1 << self._k)
+        check_memory("the decoded fields", len(rows) * self.net.size)
         fields = self.net.run(rows / self._fitted_scale(), self.net.size)
         return fields.reshape(*leading, self.net.size)
 
-    def save(self, folder: str | os.PathLike[str], *, force: bool = False) -> None:
+    def save(self, folder: AnyPath, *, force: bool = False) -> None:
         net = self.net
         record = {
             "cube": {"dim": net.dim, "k": self._k},
@@ -79,7 +78,7 @@ class Decoder:
         runs.save(Path(folder), runs.Stored(KIND, record, {"weights": net.weights}), force)
 
     @classmethod
-    def load(cls, folder: str | os.PathLike[str]) -> Self:
+    def load(cls, folder: AnyPath) -> Self:
         stored = runs.load(Path(folder), KIND)
         with runs.reading(Path(folder)):
             decoder = cls(Encoder(**stored.record["cube"]), **stored.record["settings"])
@@ -93,7 +92,7 @@ class Decoder:
         return self.scale
 
     def _samples(self, codes: ArrayLike, fields: ArrayLike) -> tuple[Floats32, Floats32]:
-        inputs, leading = checks.as_rows("codes", codes, 1 << self._k)
-        targets, count = checks.as_rows("fields", fields, self.net.size)
-        checks.same_count(codes=leading, fields=count)
+        inputs, leading = as_rows("codes", codes, 1 << self._k)
+        targets, count = as_rows("fields", fields, self.net.size)
+        check_counts(codes=leading, fields=count)
         return inputs, targets

@@ -10,6 +10,8 @@ import numpy as np
 
 from jepalab.nn.backend import Array
 
+MAX_DIM = 24
+
 
 class Reservoir(NamedTuple):
     input: Array  # [N, dim]

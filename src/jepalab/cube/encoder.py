@@ -7,11 +7,11 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import ArrayLike
 
-from jepalab.cube import accelerated, checks
-from jepalab.cube.checks import Floats32
-from jepalab.cube.definition import Reservoir
+from jepalab.arrays import Floats32, as_rows, check_memory
+from jepalab.cube import accelerated
+from jepalab.cube.definition import MAX_DIM, Reservoir
 from jepalab.cube.kernels.reservoir import TILE, Episodes, radius_factor
-from jepalab.errors import InputError, check_range
+from jepalab.errors import InputError, check_range, check_seed, check_whole
 from jepalab.machine import thread_count
 
 PRESETS: dict[str, dict[str, Any]] = {
@@ -37,17 +37,17 @@ class Encoder:
     radius: float = 0.999  # spectral radius of the linear delay line
 
     def __post_init__(self) -> None:
-        checks.whole("dim", self.dim, 1, checks.MAX_DIM)
-        checks.whole("k", self.k, 1, checks.MAX_DIM)
+        check_whole("dim", self.dim, 1, MAX_DIM)
+        check_whole("k", self.k, 1, MAX_DIM)
         self._check_face()
-        checks.whole("passes", self.passes, 1, 2**24)
-        checks.whole("history", self.history, 1, 64)
-        checks.whole("seed", self.seed, 0, 2**63 - 1)
+        check_whole("passes", self.passes, 1, 2**24)
+        check_whole("history", self.history, 1, 64)
+        check_seed(self.seed)
         check_range("leak", self.leak, 0, 1)
         check_range("input_scale", self.input_scale, 0, 10**6)
         check_range("radius", self.radius, 0.5, 2)
         each = 4 * self.dim * (self.history + 4) + thread_count() * TILE * (self.history + 5)
-        checks.fits(f"an encoder of dim {self.dim}", each << self.dim)
+        check_memory(f"an encoder of dim {self.dim}", each << self.dim)
 
     def _check_face(self) -> None:
         if self.k >= self.dim:
@@ -97,7 +97,7 @@ class Encoder:
 
         With `backend`, "jax" or "mlx", it runs there, and so on a GPU if there is one.
         """
-        rows, leading = checks.as_rows("fields", fields, self.field_size)
+        rows, leading = as_rows("fields", fields, self.field_size)
         if backend:
             settings = int(self.passes), self.leak, self.code_size
             codes = accelerated.encode(backend, self.reservoir, rows, *settings)
@@ -118,10 +118,18 @@ class Encoder:
         vars(twin)["reservoir"] = Reservoir(*(np.asarray(part, np.float32) for part in reservoir))
         return twin
 
+    def packed(self, name: str) -> dict[str, Any]:
+        """The reservoir's arrays for a stored run, which so never depends on a random stream."""
+        return {f"{name}/{key}": x for key, x in self.reservoir._asdict().items()}
+
+    def unpacked(self, tensors: dict[str, Any], name: str) -> Self:
+        parts = (tensors[f"{name}/{key}"] for key in Reservoir._fields)
+        return self.with_reservoir(Reservoir(*parts))
+
     # scikit-learn's protocol, which needs no import of it.
 
     def fit(self, X: ArrayLike, y: Any = None) -> Self:
-        checks.as_rows("fields", X, self.field_size)
+        as_rows("fields", X, self.field_size)
         return self
 
     def transform(self, X: ArrayLike) -> Floats32:
@@ -157,4 +165,4 @@ class ActionEncoder(Encoder):
     """An encoder whose code is its whole cube."""
 
     def _check_face(self) -> None:
-        checks.whole("k", self.k, self.dim, self.dim)
+        check_whole("k", self.k, self.dim, self.dim)

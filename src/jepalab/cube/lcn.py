@@ -7,12 +7,13 @@ from dataclasses import dataclass, field
 import numpy as np
 from numpy.typing import ArrayLike
 
-from jepalab.cube import accelerated, checks
-from jepalab.cube.checks import Floats32
+from jepalab.arrays import Floats32, as_rows, check_counts, check_memory
+from jepalab.cpu.threads import share, threads_for
+from jepalab.cube import accelerated
+from jepalab.cube.definition import MAX_DIM
 from jepalab.cube.kernels import lcn as kernels
 from jepalab.cube.kernels.memory import BLOCK, aligned_zeros, pack, unpack
-from jepalab.cube.kernels.threads import share, threads_for
-from jepalab.errors import InputError, check_range
+from jepalab.errors import InputError, check_range, check_seed, check_whole
 from jepalab.meters import mse
 from jepalab.nn.backend import check_backend
 
@@ -30,9 +31,9 @@ class Schedule:
     final_rate: float = 0.05
 
     def __post_init__(self) -> None:
-        checks.whole("epochs", self.epochs, 1, 10**9)
+        check_whole("epochs", self.epochs, 1, 10**9)
         if self.batch_size is not None:
-            checks.whole("batch_size", self.batch_size, 1, 2**62)
+            check_whole("batch_size", self.batch_size, 1, 2**62)
         check_range("rate", self.rate, 0, 1000)
         check_range("final_rate", self.final_rate, 0, 1)
 
@@ -50,10 +51,10 @@ class History:
 
 
 def check_shape(dim: int, depth: int, span: int) -> None:
-    checks.whole("dim", dim, 1, checks.MAX_DIM)
-    checks.whole("depth", depth, 1, MAX_DEPTH)
-    checks.whole("span", span, 1, MAX_SPAN)
-    checks.fits(f"an LCN of dim {dim} and depth {depth}", 2 * int(depth * dim * span) << int(dim))
+    check_whole("dim", dim, 1, MAX_DIM)
+    check_whole("depth", depth, 1, MAX_DEPTH)
+    check_whole("span", span, 1, MAX_SPAN)
+    check_memory(f"an LCN of dim {dim} and depth {depth}", 2 * int(depth * dim * span) << int(dim))
 
 
 class LCN:
@@ -69,7 +70,7 @@ class LCN:
         backend: str | None = None,
     ) -> None:
         check_shape(dim, depth, span)
-        checks.whole("seed", seed, 0, 2**63 - 1)
+        check_seed(seed)
         self.dim, self.depth, self.span = int(dim), int(depth), int(span)
         self.last_tanh, self.size = bool(last_tanh), 1 << self.dim
         self.backend = backend and check_backend(backend)  # None: the CPU kernels
@@ -85,15 +86,15 @@ class LCN:
 
     @weights.setter
     def weights(self, weights: ArrayLike) -> None:
-        rows, leading = checks.as_rows("weights", weights, self.size)
-        checks.same_count(weights=leading, expected=(self.depth, self.dim, self.span))
+        rows, leading = as_rows("weights", weights, self.size)
+        check_counts(weights=leading, expected=(self.depth, self.dim, self.span))
         self._packed = pack(rows.reshape(*leading, self.size))
 
     def predict(self, inputs: ArrayLike, width: int | None = None) -> Floats32:
         """Inputs [..., at most N; zeros follow] -> the first `width` outputs, or all."""
         rows, leading = self._rows("inputs", inputs)
         width = self.size if width is None else width
-        checks.whole("width", width, 1, self.size)
+        check_whole("width", width, 1, self.size)
         return self.run(rows, width).reshape(*leading, width)
 
     def run(self, rows: Floats32, width: int) -> Floats32:
@@ -129,7 +130,7 @@ class LCN:
         x, y = self._samples(inputs, targets)
         held = self._samples(*validation) if validation is not None else None
         if held:
-            checks.same_count(targets=y.shape[1:], validation_targets=held[1].shape[1:])
+            check_counts(targets=y.shape[1:], validation_targets=held[1].shape[1:])
         batch = min(schedule.batch_size or len(x), len(x))
         trainer: _Trainer | accelerated.Trainer
         if self.backend:
@@ -163,14 +164,14 @@ class LCN:
         return history
 
     def _rows(self, what: str, values: ArrayLike) -> tuple[Floats32, tuple[int, ...]]:
-        rows, leading = checks.as_rows(what, values, None)
+        rows, leading = as_rows(what, values, None)
         if rows.shape[1] > self.size:
             raise InputError(f"{what} have {rows.shape[1]} values, and the cube only {self.size}")
         return rows, leading
 
     def _samples(self, inputs: ArrayLike, targets: ArrayLike) -> tuple[Floats32, Floats32]:
         (x, n), (y, m) = self._rows("inputs", inputs), self._rows("targets", targets)
-        checks.same_count(inputs=n, targets=m)
+        check_counts(inputs=n, targets=m)
         if not len(x):
             raise InputError("there are no samples to train on")
         return x, y
@@ -186,7 +187,7 @@ class _Trainer:
         self._threads = threads_for(batch, kernels.TILE, 3 * weights.size)
         self._step_threads = threads_for(weights.size, BLOCK, 10)
         stack = kernels.stack_size(*weights.shape[:2])
-        checks.fits("training this LCN", 4 * weights.size + self._threads * (weights.size + stack))
+        check_memory("training this LCN", 4 * weights.size + self._threads * (weights.size + stack))
         self.gradients = aligned_zeros(self._threads, *weights.shape)
         self._stacks = aligned_zeros(self._threads, stack)
         self._moments, self._steps = aligned_zeros(2, weights.size), 0

@@ -9,9 +9,9 @@ import numpy as np
 from threadpoolctl import threadpool_limits
 
 from jepalab import linear
-from jepalab.cube.checks import Floats32
+from jepalab.arrays import Floats, Floats32
 from jepalab.cube.lcn import Watch
-from jepalab.meters import Floats, mse
+from jepalab.meters import mse
 from jepalab.nn import layers, optim
 from jepalab.nn.backend import Array, Backend, Tree, get_backend
 from jepalab.nn.tree import tree_map
@@ -111,9 +111,9 @@ def _train(
         rows = pool.take(rng.integers(len(pool), size=(_CALL, SHARDS, BATCH // SHARDS)), axis=0)
         progress = (done + 0.5 + np.arange(_CALL, dtype=np.float32)) / steps
         state, _ = advance(state, (rows, progress), 0, min(_CALL, steps - done))
-        error = float(check(state[0], held))
-        if error < least:
-            best, least = tree_map(np.array, state[0]), error
+        weights = tree_map(np.array, state[0])
+        if (error := float(check(weights, held))) < least:
+            best, least = weights, error
         if watch:
             watch(min((done + _CALL) / steps, 1), error)
     return best

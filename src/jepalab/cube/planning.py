@@ -6,9 +6,8 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import ArrayLike
 
-from jepalab.cube import checks
-from jepalab.cube.checks import Floats32
-from jepalab.errors import InputError
+from jepalab.arrays import Floats32, as_rows, check_counts, check_memory
+from jepalab.errors import InputError, check_seed, check_whole
 
 
 @dataclass(frozen=True)
@@ -24,12 +23,12 @@ class Search:
     seed: int = 0
 
     def __post_init__(self) -> None:
-        checks.whole("horizon", self.horizon, 1, 10**6)
-        checks.whole("samples", self.samples, 2, 10**9)
-        checks.whole("iterations", self.iterations, 1, 10**6)
-        checks.whole("seed", self.seed, 0, 2**63 - 1)
+        check_whole("horizon", self.horizon, 1, 10**6)
+        check_whole("samples", self.samples, 2, 10**9)
+        check_whole("iterations", self.iterations, 1, 10**6)
+        check_seed(self.seed)
         if self.elites is not None:
-            checks.whole("elites", self.elites, 2, self.samples)
+            check_whole("elites", self.elites, 2, self.samples)
         if self.cost not in ("final", "path"):
             raise InputError(f"cost is 'final' or 'path', not {self.cost!r}")
 
@@ -50,23 +49,23 @@ def plan(
     search: Search,
 ) -> Plan:
     """Plan for all codes [..., size] at once. `step(codes, actions)` gives the next codes."""
-    now, leading = checks.as_rows("codes", codes, size)
-    goal, count = checks.as_rows("goals", goals, size)
-    checks.same_count(codes=leading, goals=count or leading)
+    now, leading = as_rows("codes", codes, size)
+    goal, count = as_rows("goals", goals, size)
+    check_counts(codes=leading, goals=count or leading)
     lowest, highest = (
-        checks.as_rows(name, np.atleast_1d(bound), None)[0].ravel()
+        as_rows(name, np.atleast_1d(bound), None)[0].ravel()
         for name, bound in (("low", low), ("high", high))
     )
     if lowest.shape != highest.shape or (lowest > highest).any():
         raise InputError("low and high need one number for each action value, with low <= high")
     n, shape = len(now), (search.horizon, len(lowest))
-    checks.fits("this search", 4 * n * search.samples * (2 * size + shape[0] * shape[1]))
+    check_memory("this search", 4 * n * search.samples * (2 * size + shape[0] * shape[1]))
 
     mean = np.broadcast_to((lowest + highest) / 2, (n, *shape))
     deviation = np.broadcast_to((highest - lowest) / 2, (n, *shape))
     if search.start is not None:
-        first, given = checks.as_rows("start", search.start, shape[1])
-        checks.same_count(start=given, expected=(*leading, search.horizon))
+        first, given = as_rows("start", search.start, shape[1])
+        check_counts(start=given, expected=(*leading, search.horizon))
         mean = first.reshape(n, *shape)
     rng, best = np.random.default_rng(search.seed), mean
     for _ in range(search.iterations):

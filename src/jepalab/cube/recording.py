@@ -4,10 +4,8 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from jepalab.cube import checks
-from jepalab.cube.checks import Floats32
+from jepalab.arrays import Floats, Floats32, check_memory
 from jepalab.errors import InputError
-from jepalab.meters import Floats
 
 _DEVIATION = 0.69  # of a song
 _EDGES = (0, 0.5, 0.75, 1)  # of training, validation and test, in time
@@ -32,7 +30,7 @@ class Recording:
 
     def cut(self, rng: np.random.Generator, counts: Sequence[int], samples: int) -> list[Floats32]:
         """Stretches [count, samples] for training, validation and test, which share no sample."""
-        checks.fits("these stretches", sum(counts) * samples)
+        check_memory("these stretches", sum(counts) * samples)
         size = len(self._channels[0])
         if size < 6 * samples:
             raise InputError(

@@ -2,8 +2,7 @@
 
 import numpy as np
 
-from jepalab.cube import checks
-from jepalab.cube.checks import Floats32
+from jepalab.arrays import Floats32, check_memory
 
 _STRETCH = 0.15  # log of the most that a variation is sped up or slowed down
 
@@ -11,7 +10,7 @@ _STRETCH = 0.15  # log of the most that a variation is sped up or slowed down
 def songs(rng: np.random.Generator, n: int, window: int, samples: int | None = None) -> Floats32:
     """[n, samples], one window unless given. Each sine has 0.7 to 7.3 cycles a window."""
     samples = samples or window
-    checks.fits("these songs", 8 * n * samples)
+    check_memory("these songs", 8 * n * samples)
     cycles, amplitude = rng.uniform(0.7, 7.3, (2, n, 1)), rng.uniform(0.3, 1, (2, n, 1))
     turns = cycles * (np.arange(samples) / window) + rng.random((2, n, 1))
     angle = (2 * np.pi * (turns - np.floor(turns))).astype(np.float32)

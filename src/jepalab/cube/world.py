@@ -1,6 +1,5 @@
 """A world model: from a code, and an action if there is one, to the next code."""
 
-import os
 from collections.abc import Sequence
 from functools import cached_property
 from pathlib import Path
@@ -10,12 +9,12 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from jepalab import runs
-from jepalab.cube import checks, planning
-from jepalab.cube.checks import Floats32
-from jepalab.cube.definition import Reservoir
+from jepalab.arrays import Floats32, as_rows, check_counts, check_memory
+from jepalab.cube import planning
 from jepalab.cube.encoder import ActionEncoder, Encoder
 from jepalab.cube.lcn import LCN, History, Schedule, Watch, check_shape
-from jepalab.errors import InputError, check_range
+from jepalab.errors import InputError, check_range, check_seed, check_whole
+from jepalab.folders import AnyPath
 from jepalab.nn.backend import check_backend
 
 KIND = "world model"
@@ -43,7 +42,7 @@ class WorldModel:
         self.depth, self.span = 3 * encoder.k if depth is None else depth, span
         check_shape(encoder.k, self.depth, span)
         check_range("action_scale", action_scale, 0, 1000)
-        checks.whole("seed", seed, 0, 2**63 - 1)
+        check_seed(seed)
         self.last_tanh, self.action_scale, self.seed = last_tanh, action_scale, seed
         self.net: LCN | None = None
         self.history = History()  # of the last `fit`
@@ -61,7 +60,7 @@ class WorldModel:
 
         A vector is painted as equal stripes. Scale its values to about -1..1.
         """
-        rows, leading = checks.as_rows("actions", actions, None)
+        rows, leading = as_rows("actions", actions, None)
         if rows.shape[1] > self._size:
             raise InputError(
                 f"an action has at most 2**k = {self._size} values, not {rows.shape[1]};"
@@ -94,8 +93,8 @@ class WorldModel:
 
         def samples(now: Any, then: Any, moves: Any = None) -> tuple[Floats32, Floats32]:
             inputs, leading = self._inputs(net, now, moves)
-            targets, count = checks.as_rows("next_codes", then, self._size)
-            checks.same_count(codes=leading, next_codes=count)
+            targets, count = as_rows("next_codes", then, self._size)
+            check_counts(codes=leading, next_codes=count)
             return inputs, targets
 
         if validation is not None and len(validation) not in (2, 3):
@@ -118,10 +117,10 @@ class WorldModel:
 
         Give action codes [..., steps, 2**k], or `steps` for a model without actions.
         """
-        rows, leading = checks.as_rows("codes", codes, self._size)
+        rows, leading = as_rows("codes", codes, self._size)
         moves = None
         if actions is not None:
-            moves, shape = checks.as_rows("actions", actions, self._size)
+            moves, shape = as_rows("actions", actions, self._size)
             if shape[:-1] != leading or not shape or steps not in (None, shape[-1]):
                 wanted = [*leading, steps or "steps", self._size]
                 raise InputError(f"actions must have shape {wanted}, not {[*shape, self._size]}")
@@ -129,8 +128,8 @@ class WorldModel:
             moves = moves.reshape(len(rows), steps, self._size)
         if steps is None:
             raise InputError("a rollout needs actions, or steps=N for a model without them")
-        checks.whole("steps", steps, 1, 2**40)
-        checks.fits("this rollout", rows.size * int(steps))
+        check_whole("steps", steps, 1, 2**40)
+        check_memory("this rollout", rows.size * int(steps))
         path = np.empty((len(rows), steps, self._size), np.float32)
         for step in range(steps):
             path[:, step] = rows = self.predict(rows, None if moves is None else moves[:, step])
@@ -155,15 +154,12 @@ class WorldModel:
             planning.Search(**search),
         )
 
-    def save(self, folder: str | os.PathLike[str], *, force: bool = False) -> None:
-        """Write a run. The reservoirs go in too, so it never depends on a random stream."""
+    def save(self, folder: AnyPath, *, force: bool = False) -> None:
+        """Write a run, with the reservoirs in it."""
         net = self._fitted()
-        encoders = {"encoder": self.encoder}
+        tensors = {"weights": net.weights} | self.encoder.packed("encoder")
         if net.size > self._size:
-            encoders["action_encoder"] = self.action_encoder
-        tensors = {"weights": net.weights}
-        for name, encoder in encoders.items():
-            tensors |= {f"{name}/{key}": x for key, x in encoder.reservoir._asdict().items()}
+            tensors |= self.action_encoder.packed("action_encoder")
         settings = {"depth": net.depth, "span": net.span, "last_tanh": net.last_tanh}
         record = {
             "encoder": self.encoder.settings(),
@@ -174,23 +170,15 @@ class WorldModel:
         runs.save(Path(folder), runs.Stored(KIND, record, tensors), force)
 
     @classmethod
-    def load(cls, folder: str | os.PathLike[str], *, backend: str | None = None) -> Self:
+    def load(cls, folder: AnyPath, *, backend: str | None = None) -> Self:
         stored = runs.load(Path(folder), KIND)
         record, tensors = stored.record, stored.tensors
-
-        def restored(name: str, encoder: Encoder) -> Encoder:
-            parts = (tensors[f"{name}/{key}"] for key in Reservoir._fields)
-            return encoder.with_reservoir(Reservoir(*parts))
-
         with runs.reading(Path(folder)):
-            model = cls(
-                restored("encoder", Encoder(**record["encoder"])),
-                **record["settings"],
-                backend=backend,
-            )
+            encoder = Encoder(**record["encoder"]).unpacked(tensors, "encoder")
+            model = cls(encoder, **record["settings"], backend=backend)
             acts = "action_encoder/input" in tensors
             if acts:
-                model.action_encoder = restored("action_encoder", model.action_encoder)
+                model.action_encoder = model.action_encoder.unpacked(tensors, "action_encoder")
             dim = model.encoder.k + acts
             model.net = LCN(dim, model.depth, model.span, model.last_tanh, model.seed, backend)
             model.net.weights, model.history = tensors["weights"], History(**record["history"])
@@ -211,11 +199,11 @@ class WorldModel:
                 else "without actions, so it takes no"
             )
             raise InputError(f"this model is fitted {how} action codes")
-        rows, leading = checks.as_rows("codes", codes, self._size)
+        rows, leading = as_rows("codes", codes, self._size)
         if actions is None:
             return rows, leading
-        moves, count = checks.as_rows("actions (codes from encode_action)", actions, self._size)
-        checks.same_count(codes=leading, actions=count)
+        moves, count = as_rows("actions (codes from encode_action)", actions, self._size)
+        check_counts(codes=leading, actions=count)
         return np.concatenate([rows, moves], axis=1), leading
 
 

@@ -29,7 +29,7 @@ class Backend(Protocol):
         """Where arrays live: `cpu`, or the likes of `cuda (NVIDIA H100)`."""
 
     def put(self, tree: Tree) -> Tree:
-        """Copy NumPy arrays to the device."""
+        """Copy arrays, NumPy's or this backend's, to one device."""
 
     def wait(self, tree: Tree) -> None:
         """Return once the arrays are computed."""
@@ -58,7 +58,8 @@ class Backend(Protocol):
 
         It steps through rows `start:stop` of the NumPy arrays in `inputs`, and may reuse the memory
         of the state it is given. With no rows it only compiles. `shards` is how many the step gives
-        to `mean_value_and_grad`.
+        to `mean_value_and_grad`. The state may come back spread over devices, each of which
+        would do all of any other work on it: `put` it first.
         """
 
     def uniform(self, key: Array, shape: tuple[int, ...]) -> Array:

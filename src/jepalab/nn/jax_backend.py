@@ -75,12 +75,7 @@ class JaxBackend:
         return jax.lax.stop_gradient(x)
 
     def compile(self, function: Callable[..., Tree]) -> Callable[..., Tree]:
-        def one_copy(x: Array) -> Array:
-            # A state that `repeat` spread over cores would have each of them do all the work.
-            return np.asarray(x) if isinstance(getattr(x, "sharding", None), NamedSharding) else x
-
-        compiled = jax.jit(function)
-        return lambda *arguments: compiled(*jax.tree.map(one_copy, arguments))
+        return jax.jit(function)
 
     def repeat(self, step: Step, shards: int = 1) -> Steps:
         def steps(state: Tree, inputs: Tree, start: int, stop: int) -> tuple[Tree, Array]:

@@ -1,12 +1,11 @@
 """`jepalab report`: one self-contained HTML page, from stored runs and workspaces."""
 
-import os
 from pathlib import Path
 from typing import Any
 
 from jepalab import runs
 from jepalab.errors import InputError
-from jepalab.folders import check_output, write_atomically
+from jepalab.folders import AnyPath, check_output, write_atomically
 from jepalab.reports import page, results
 from jepalab.reports.page import Chapter
 
@@ -14,8 +13,8 @@ MAX_CHAPTERS = 64
 
 
 def report(
-    *folders: str | os.PathLike[str],
-    out: str | os.PathLike[str] = "report.html",
+    *folders: AnyPath,
+    out: AnyPath = "report.html",
     backend: str | None = None,
     trust: bool = False,
 ) -> dict[str, Any]:

@@ -1,8 +1,6 @@
 """The parts of a report, and the page that shows them. Every text is escaped by the template."""
 
 import base64
-import io
-import warnings
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
@@ -15,7 +13,8 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from jepalab import __version__
-from jepalab.words import cell
+from jepalab.drawing import rendered
+from jepalab.words import tabulate
 
 MARK = '<meta name="generator" content="jepalab'
 
@@ -31,17 +30,13 @@ class Section:
     def table(
         self, rows: Sequence[Mapping[str, Any]], columns: Mapping[str, str], code: bool = False
     ) -> "Section":
-        """A column that is empty throughout is left out."""
-        keys = [key for key in columns if any(row.get(key) is not None for row in rows)]
-        cells = [[cell(row.get(key)) for key in keys] for row in rows]
         if rows:
-            self.tables.append(
-                {"head": [columns[key] for key in keys], "rows": cells, "code": code}
-            )
+            head, *cells = tabulate(rows, columns)
+            self.tables.append({"head": head, "rows": cells, "code": code})
         return self
 
-    def picture(self, data: bytes, kind: str, label: str, wide: bool = False) -> None:
-        source = f"data:image/{kind};base64,{base64.b64encode(data).decode()}"
+    def picture(self, png: bytes, label: str, wide: bool = False) -> None:
+        source = f"data:image/png;base64,{base64.b64encode(png).decode()}"
         self.pictures.append({"source": source, "label": label, "wide": wide})
 
     @contextmanager
@@ -53,8 +48,7 @@ class Section:
             "axes.spines.top": False,
             "axes.spines.right": False,
         }
-        with rc_context(style), warnings.catch_warnings():
-            warnings.filterwarnings("ignore", "Glyph")  # a name in a script that the font lacks
+        with rc_context(style):
             figure = Figure(figsize=(4.4, height), layout="constrained")
             axes = figure.add_subplot(xlabel=x, ylabel=y)
             figure.suptitle(title, fontsize=10)
@@ -68,8 +62,7 @@ class Section:
                     columnspacing=1,
                     handletextpad=0.3,
                 )
-            figure.savefig(buffer := io.BytesIO(), format="png", dpi=170)
-        self.picture(buffer.getvalue(), "png", title)
+            self.picture(rendered(figure, 170), title)
 
 
 @dataclass(frozen=True)

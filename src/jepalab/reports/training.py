@@ -11,9 +11,9 @@ from jepalab.code import meter, stored
 from jepalab.code.diagnosis import Diagnosis, diagnose
 from jepalab.code.evaluation import evaluate
 from jepalab.code.scoring import Scores
+from jepalab.drawing import BLUE, GREEN, GREY, RED
 from jepalab.reports import results
 from jepalab.reports.page import Chapter, Section
-from jepalab.words import BLUE, GREEN, GREY, RED
 
 
 def chapters(folders: list[Path], backend: str | None, trust: bool) -> list[Chapter]:
@@ -38,24 +38,14 @@ def _verdict(scores: Scores) -> str:
     rival = "counts" if f"counts_{name}_acc_pct" in scores else "frequent"
     ours, theirs = scores[f"val_{name}_acc_pct"], scores[f"{rival}_{name}_acc_pct"]
     low, high = scores["intervals"][f"val_{name}_acc_pct"]
-    judgement = (
-        "has learned"
-        if low > theirs
-        else "is worse than a plain baseline"
-        if high < theirs
-        else "is not clearly better than a plain baseline"
-    )
-    what = (
-        "values"
-        if scores["task"] == "value"
-        else "hidden tokens" + " other than brackets" * (name != "class")
-    )
+    judgement = "is not clearly better than a plain baseline"
+    if not low <= theirs <= high:
+        judgement = "has learned" if low > theirs else "is worse than a plain baseline"
+    what = "values" if scores["task"] == "value" else "hidden tokens"
+    what += " other than brackets" * (name != "class")
     baseline = "counting" if rival == "counts" else "the most frequent answer"
-    gap = (
-        ""
-        if scores["regret_pct"] is None
-        else f", and is {scores['regret_pct']:.1f} points from the ceiling"
-    )
+    regret = scores["regret_pct"]
+    gap = "" if regret is None else f", and is {regret:.1f} points from the ceiling"
     return (
         f"This model {judgement}: it gets {ours:.1f} % of {what} right, against {theirs:.1f} % for"
         f" {baseline}{gap}."
@@ -68,10 +58,8 @@ def _chapter(run: stored.Run, scores: Scores) -> Chapter:
     )
     learning = Section(
         "Learning",
-        (
-            "The curve uses up to 1,024 of the held-out holes, so it ends near the score above,"
-            " not on it."
-        ),
+        "The curve uses up to 1,024 of the held-out holes, so it ends near the score above,"
+        " not on it.",
     )
     _curves(learning, {"this run": run}, scores)
     found = diagnose(run)
@@ -92,7 +80,7 @@ def _chapter(run: stored.Run, scores: Scores) -> Chapter:
         code=True,
     )
     reading = meter.code(run)
-    noise = results.noise_section([reading | {"name": "this run"}], reading["baselines"])
+    noise = results.noise_section(reading)
     noise.note = (
         "Renaming variables is the noise, and another synthetic expression of the same family the"
         f" content. Here {words.VERDICTS[reading['verdict']]}."
@@ -143,12 +131,12 @@ def _embeddings(found: Diagnosis) -> Section:
     section = Section(
         "Embeddings", "Of the context encoder. A spectrum that drops at once means collapse."
     )
+    spectrum, directions = linear.principal_axes(found.embeddings)
     with section.plot("Spectrum", "component", "share of the variance", height=3.8) as axes:
-        for x, label, colour in (
-            (found.embeddings, "trained", BLUE),
-            (found.untrained, "untrained", GREY),
+        for variances, label, colour in (
+            (spectrum, "trained", BLUE),
+            (linear.principal_axes(found.untrained)[0], "untrained", GREY),
         ):
-            variances = linear.principal_axes(x)[0]
             axes.semilogy(
                 1 + np.arange(len(variances)),
                 variances / (variances.sum() or 1) + 1e-9,
@@ -161,7 +149,7 @@ def _embeddings(found: Diagnosis) -> Section:
     with section.plot(
         "The first two principal components, by family", height=3.6 + len(names) / 20
     ) as axes:
-        points = found.embeddings @ linear.principal_axes(found.embeddings)[1]
+        points = found.embeddings @ directions[:, :2]
         for index, name in enumerate(names):
             own = points[np.array(found.families) == name]
             axes.scatter(
@@ -196,20 +184,18 @@ def _by_family(section: Section, rows: list[Scores]) -> None:
         axes.set_yticks(places, [row["family"] for row in rows])
 
 
+def _exam(run: stored.Run, scores: Scores) -> tuple[str, ...]:
+    """The same for runs whose scores can be compared."""
+    entries = run.files.entries if run.files else []
+    held = (entry["digest"] for entry in entries if entry["split"] == "validation")
+    return run.model.task, _headline(scores), *held
+
+
 def _comparison(loaded: list[stored.Run], scores: list[Scores]) -> Chapter:
     paths = [run.folder.resolve() for run in loaded]
     shared = os.path.commonpath([path.parent for path in paths])
     names = [str(path.relative_to(shared)) for path in paths]
-    exams = {
-        (
-            run.model.task,
-            _headline(one),
-            str(
-                run.files and [x["digest"] for x in run.files.entries if x["split"] == "validation"]
-            ),
-        )
-        for run, one in zip(loaded, scores, strict=True)
-    }
+    exams = set(map(_exam, loaded, scores))
     key = "val_nonbracket_acc_pct" if loaded[0].files else "regret_pct"
     rows: list[Scores] = [
         one | {"name": name, "interval": one["intervals"].get(key)}
@@ -235,8 +221,6 @@ def _comparison(loaded: list[stored.Run], scores: list[Scores]) -> Chapter:
         "training_seconds": "seconds",
         "val_class_acc_pct": "one token, %",
         "frequent_class_acc_pct": "most frequent, %",
-    }
-    columns |= {
         "val_nonbracket_acc_pct": "not a bracket, %",
         "regret_pct": "regret",
         **({"interval": "interval"} if len(exams) == 1 else {}),

@@ -1,13 +1,15 @@
 """The chapter on a research workspace."""
 
 from pathlib import Path
+from typing import Any
 
 from jepalab import words
+from jepalab.drawing import BLUE, GREEN, GREY
 from jepalab.reports.page import Chapter, Section
+from jepalab.research.ledger import Trial
 from jepalab.research.standing import status
 from jepalab.research.tasks import TASKS
 from jepalab.research.workspace import RECIPE, Workspace
-from jepalab.words import BLUE, GREEN, GREY
 
 _DIFF_LINES = 400
 
@@ -15,72 +17,53 @@ _DIFF_LINES = 400
 def chapter(folder: Path) -> Chapter:
     workspace, standing = Workspace(folder), status(folder)
     trials, task = workspace.trials(), TASKS[workspace.settings.task]
-    overview = Section(
-        "Experiments",
-        (
-            f"The score is {task.key}: {task.explanation}. An effect is the gain over the recipe"
-            " that was best then."
-        ),
+    note = (
+        f"The score is {task.key}: {task.explanation}. An effect is the gain over the recipe that"
+        " was best then."
     )
+    overview = Section("Experiments", note)
     if measured := [one for one in trials if one.effect is not None]:
-        with overview.plot("Effect, with its interval", "trial", "points") as effects:
-            # One disaster must not flatten the rest, so beyond 2 points the scale is logarithmic.
-            effects.set_yscale("symlog", linthresh=2)
-            effects.yaxis.set_major_formatter("{x:g}")
-            effects.axhline(0, color="k", lw=0.6)
-            for name, colour in (("keep", GREEN), ("discard", GREY)):
-                if some := [one for one in measured if one.status == name]:
-                    effects.plot(
-                        [one.number for one in some],
-                        [one.effect or 0 for one in some],
-                        "o",
-                        ms=4,
-                        color=colour,
-                        label=name,
-                    )
-                for one in some:
-                    effects.plot(
-                        [one.number] * len(one.interval or []),
-                        one.interval or [],
-                        color=colour,
-                        lw=1,
-                    )
-            effects.locator_params(axis="x", integer=True)
-        with overview.plot("Every run's score", "trial", task.key) as axes:
-            for side, colour, shift in (("incumbent", GREY, -0.12), ("candidate", BLUE, 0.12)):
-                points = [
-                    (one.number + shift, run["score"])
-                    for one in measured
-                    for run in getattr(one, side)
-                ]
-                axes.plot(*zip(*points, strict=True), ".", color=colour, label=side)
-            axes.locator_params(axis="x", integer=True)
-    overview.table(
-        [one | {"commit": one["commit"][:7]} for one in standing["trials"]], words.TRIAL_COLUMNS
-    )
+        _effects(overview, measured)
+        _runs(overview, measured, task.key)
+    overview.table(words.trial_rows(standing["trials"]), words.TRIAL_COLUMNS)
+    plans = Section("Plans and edits", folds=[_fold(workspace, one) for one in trials])
 
-    plans = Section("Plans and edits")
-    for one in trials:
-        diff = workspace.git.text(
-            "diff",
-            "--no-ext-diff",
-            "--no-color",
-            "--end-of-options",
-            one.against,
-            one.commit,
-            "--",
-            RECIPE,
-        ).splitlines()[4:]
-        cut = [f"... and {len(diff) - _DIFF_LINES} more lines"] * (len(diff) > _DIFF_LINES)
-        summary = f"{one.number}. {one.status}: {one.description} ({one.reason})"
-        plans.folds.append({"summary": summary, "text": one.plan, "diff": diff[:_DIFF_LINES] + cut})
-
-    finish = standing["finish"]
+    finish, verdict = standing["finish"], standing["verdict"]
     if finish and finish["best_commit"] == standing["best_commit"]:
-        verdict = f"{standing['verdict']} {finish['verdict']}"
-    else:
-        verdict = standing["verdict"] + " The gain has not been checked on the test data." * bool(
-            standing["kept"]
-        )
+        verdict += f" {finish['verdict']}"
+    elif standing["kept"]:
+        verdict += " The gain has not been checked on the test data."
     title = f"{folder}: research on {task.title}, {workspace.settings.seconds:g} s a run"
-    return Chapter(title, verdict, [overview, plans][: 2 * bool(trials)])
+    return Chapter(title, verdict, [overview, plans] if trials else [])
+
+
+def _effects(section: Section, trials: list[Trial]) -> None:
+    with section.plot("Effect, with its interval", "trial", "points") as axes:
+        # One disaster must not flatten the rest, so beyond 2 points the scale is logarithmic.
+        axes.set_yscale("symlog", linthresh=2)
+        axes.yaxis.set_major_formatter("{x:g}")
+        axes.axhline(0, color="k", lw=0.6)
+        for name, colour in (("keep", GREEN), ("discard", GREY)):
+            if some := [one for one in trials if one.status == name]:
+                numbers, effects = [one.number for one in some], [one.effect or 0 for one in some]
+                axes.plot(numbers, effects, "o", ms=4, color=colour, label=name)
+            for one in some:
+                if one.interval:
+                    axes.plot([one.number] * 2, one.interval, color=colour, lw=1)
+        axes.locator_params(axis="x", integer=True)
+
+
+def _runs(section: Section, trials: list[Trial], key: str) -> None:
+    with section.plot("Every run's score", "trial", key) as axes:
+        for side, colour, shift in (("incumbent", GREY, -0.12), ("candidate", BLUE, 0.12)):
+            points = [(x.number + shift, run["score"]) for x in trials for run in getattr(x, side)]
+            axes.plot(*zip(*points, strict=True), ".", color=colour, label=side)
+        axes.locator_params(axis="x", integer=True)
+
+
+def _fold(workspace: Workspace, trial: Trial) -> dict[str, Any]:
+    diff = workspace.git.diff(trial.against, trial.commit, RECIPE)
+    if len(diff) > _DIFF_LINES:
+        diff[_DIFF_LINES:] = [f"... and {len(diff) - _DIFF_LINES} more lines"]
+    summary = f"{trial.number}. {trial.status}: {trial.description} ({trial.reason})"
+    return {"summary": summary, "text": trial.plan, "diff": diff}

@@ -9,14 +9,16 @@ from collections import Counter
 from typing import Any
 
 from jepalab.errors import InputError, check_range
-from jepalab.folders import write_atomically
+from jepalab.folders import AnyPath, write_atomically
 from jepalab.research import rules
-from jepalab.research.harness import OutOfTime, Runner, kill_group
+from jepalab.research.harness import OutOfTime, Runner
 from jepalab.research.ledger import Trial
+from jepalab.research.processes import kill_group, last_line
 from jepalab.research.standing import status
 from jepalab.research.trial import try_edit
-from jepalab.research.workspace import FIXED, PLAN, PROGRAM, RECIPE, Folder, Workspace
+from jepalab.research.workspace import FIXED, PLAN, PROGRAM, RECIPE, Workspace
 
+_LOG = "agent.log"
 _LONGEST_PAUSE = 900
 _NOT_FOUND = (126, 127)  # the shell's statuses for a command that it cannot start
 
@@ -35,7 +37,7 @@ log = logging.getLogger(__name__)
 
 
 def loop(
-    folder: Folder = ".",
+    folder: AnyPath = ".",
     *,
     agent: str,
     hours: float = 8,
@@ -99,13 +101,8 @@ def loop(
 def _ask(workspace: Workspace, agent: str, note: str, seconds: float) -> int:
     """Run the agent once, and return its exit status."""
     standing = status(workspace.folder)
-    lines = [
-        (
-            f"{one['number']}. {one['commit'][:7]} {one['status']}: {one['description']}"
-            f" ({one['reason']})"
-        )
-        for one in standing["trials"]
-    ]
+    line = "{number}. {commit:.7} {status}: {description} ({reason})"
+    lines = [line.format(**one) for one in standing["trials"]]
     verdict = standing["verdict"] + f" Your last turn was refused: {note}." * bool(note)
     text = _PROMPT.format(
         program=PROGRAM,
@@ -115,7 +112,7 @@ def _ask(workspace: Workspace, agent: str, note: str, seconds: float) -> int:
         ledger="\n".join(lines) or "(none)",
     )
     write_atomically(prompt := workspace.private.resolve() / "prompt.md", text.encode())
-    with prompt.open("rb") as given, (workspace.folder / "agent.log").open("ab") as output:
+    with prompt.open("rb") as given, (workspace.folder / _LOG).open("ab") as output:
         process = subprocess.Popen(
             agent,
             shell=True,
@@ -136,12 +133,8 @@ def _ask(workspace: Workspace, agent: str, note: str, seconds: float) -> int:
 
 
 def _last_words(workspace: Workspace) -> str:
-    path = workspace.folder / "agent.log"
-    if not path.is_file():
-        return "no output"
-    with path.open("rb") as file:
-        file.seek(max(path.stat().st_size - 300, 0))
-        return (file.read().decode(errors="replace").strip().splitlines() or ["no output"])[-1]
+    with (workspace.folder / _LOG).open("a+b") as output:
+        return last_line(output)
 
 
 def _shelve(workspace: Workspace, reason: str) -> None:
@@ -159,10 +152,5 @@ def _shelve(workspace: Workspace, reason: str) -> None:
         if not workspace.read(RECIPE):
             write_atomically(workspace.folder / RECIPE, git.show(best, RECIPE))
         git.commit("Restore the fixed files", *FIXED)
-        plan, now = (
-            workspace.plan(),
-            time.strftime("%Y-%m-%d %H:%M:%S"),
-        )
-        workspace.record(
-            Trial(len(workspace.trials()) + 1, commit, best, plan, "refused", reason, time=now)
-        )
+        number = len(workspace.trials()) + 1
+        workspace.record(Trial(number, commit, best, workspace.plan(), "refused", reason))

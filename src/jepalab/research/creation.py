@@ -15,13 +15,13 @@ from jepalab.code import corpus, files, synthetic
 from jepalab.code.data import VALIDATION_SEED
 from jepalab.code.recipe import Recipe
 from jepalab.errors import InputError, check_range
-from jepalab.folders import scratch_name, write_atomically
+from jepalab.folders import AnyPath, scratch_name, write_atomically
 from jepalab.nn.backend import check_backend
 from jepalab.research import workspace as names
 from jepalab.research.git import Repository
 from jepalab.research.ledger import HEADER
 from jepalab.research.tasks import TASKS
-from jepalab.research.workspace import Folder, Settings, Workspace
+from jepalab.research.workspace import Settings, Workspace
 
 _LAUNCH = """# /// script
 # dependencies = []
@@ -35,13 +35,13 @@ if __name__ == "__main__":  # `uv run train_jepa.py`: train once and print the s
 
 
 def init(
-    folder: Folder,
+    folder: AnyPath,
     *,
     task: str | None = None,
-    data: Folder | None = None,
+    data: AnyPath | None = None,
     seconds: float = 120,
     memory_mb: int = 4096,
-    recipe: Folder = "fast",
+    recipe: AnyPath = "fast",
     backend: str | None = None,
 ) -> dict[str, Any]:
     """Make a workspace for the value task, the mask task, or the Clojure under `data`."""
@@ -59,9 +59,9 @@ def init(
     chosen = Recipe.find(recipe, task, {})
     if chosen.ranks != (task == "real"):
         raise InputError(f"{chosen.name} is no recipe for this task; on real code one needs `rank`")
-    documents = (
-        [] if data is None else _with_test(files.hold_out(files.read_documents([Path(data)])))
-    )
+    documents = []
+    if data is not None:
+        documents = files.hold_out(files.read_documents([Path(data)]), sealed=True)
     settings = Settings(
         task,
         seconds,
@@ -79,11 +79,8 @@ def init(
     }
     head, quotes, body = chosen.source.partition('"""\n')
     if not chosen.source.startswith('"""') or "from __future__" in body:
-        head, quotes, body = (
-            "",
-            "",
-            "\n" + chosen.source.replace("from __future__ import annotations\n", ""),
-        )
+        head = quotes = ""
+        body = "\n" + chosen.source.replace("from __future__ import annotations\n", "")
     contents = {
         names.RECIPE: _LAUNCH.format(docstring=head + quotes, body=body),
         names.RESULTS: HEADER,
@@ -121,23 +118,6 @@ def init(
     return {"workspace": str(folder), "task": task, "seconds": seconds, "score": TASKS[task].key}
 
 
-def _with_test(documents: list[files.Document]) -> list[files.Document]:
-    if any(one.split == "test" for one in documents):
-        return documents
-    if len(documents) < 3:
-        raise InputError("research needs three different files: to train, to select and to test on")
-    for donor in ("validation", "training"):
-        spare = sorted(
-            (one for one in documents if one.split == donor), key=lambda one: len(one.source.tokens)
-        )
-        if len(spare) > 1:
-            return [
-                replace(one, split="test") if one is spare[(len(spare) - 1) // 2] else one
-                for one in documents
-            ]
-    return documents
-
-
 def _keep_copies(folder: Path, documents: list[files.Document]) -> None:
     """The task must not change when the user's project does."""
     (folder / "data" / "code").mkdir(parents=True, exist_ok=True)
@@ -166,7 +146,7 @@ def documents(workspace: Workspace) -> list[files.Document]:
     raise InputError(f"{copies} is incomplete, and {settings.data} no longer has the same files")
 
 
-def prepare(folder: Folder) -> Path:
+def prepare(folder: AnyPath) -> Path:
     """Write `data/val_pairs.txt`, for people to read. Trials draw the same data themselves."""
     workspace = Workspace(folder)
     if found := documents(workspace):
@@ -187,7 +167,7 @@ def prepare(folder: Folder) -> Path:
     return path
 
 
-def training_options(folder: Folder, seconds: float | None) -> dict[str, Any]:
+def training_options(folder: AnyPath, seconds: float | None) -> dict[str, Any]:
     """What `code.train` needs for one run of the workspace's recipe."""
     workspace = Workspace(folder)
     settings = workspace.settings

@@ -47,6 +47,11 @@ class Repository:
     def show(self, commit: str, name: str) -> bytes:
         return self.run("cat-file", "blob", f"{commit}:{name}").stdout
 
+    def diff(self, old: str, new: str, name: str) -> list[str]:
+        """One file's changed lines with their surroundings, less git's header."""
+        plain = "--no-ext-diff", "--no-color", "--end-of-options"
+        return self.text("diff", *plain, old, new, "--", name).splitlines()[4:]
+
     @cached_property
     def root(self) -> str:
         return self.text("rev-list", "--max-parents=0", "--first-parent", "HEAD")

@@ -3,13 +3,13 @@
 import contextlib
 import math
 import os
-import signal
 import subprocess
 import sys
 import tempfile
 import time
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
+from functools import cached_property
 from itertools import groupby
 from multiprocessing import Pipe
 from operator import itemgetter
@@ -20,12 +20,13 @@ import numpy as np
 import psutil
 from threadpoolctl import threadpool_limits
 
+from jepalab.arrays import Floats
 from jepalab.cluster import Cluster
 from jepalab.code import reader
 from jepalab.errors import check_range
-from jepalab.meters import Floats
 from jepalab.research import tasks
 from jepalab.research.gate import MOST_PAIRS
+from jepalab.research.processes import kill_group, last_line
 from jepalab.research.workspace import RECIPE, Settings
 
 COMPILE_SECONDS = SCORING_SECONDS = 120
@@ -47,15 +48,11 @@ class Course:
     split: str
     training: tuple[str, ...] = ()  # the texts of real code
     held: tuple[str, ...] = ()
-    _marker: list[tasks.Marker] = field(default_factory=list, compare=False)
 
+    @cached_property
     def marker(self) -> tasks.Marker:
-        if not self._marker:
-            tokens = (
-                [reader.read(text).tokens for text in texts] for texts in (self.training, self.held)
-            )
-            self._marker.append(tasks.marker(self.settings.task, self.split, *tokens))
-        return self._marker[0]
+        tokens = ([reader.read(x).tokens for x in texts] for texts in (self.training, self.held))
+        return tasks.marker(self.settings.task, self.split, *tokens)
 
 
 @dataclass(frozen=True)
@@ -115,7 +112,7 @@ def _run_pair(course: Course, jobs: list[Job], backwards: int) -> list[Outcome]:
 
 
 def run(course: Course, source: str, seed: int, deadline: float = math.inf) -> Outcome:
-    settings, mark = course.settings, course.marker()
+    settings, mark = course.settings, course.marker
     job = {"name": RECIPE, "source": source, "seed": seed, "texts": course.training}
     job |= {"task": settings.task, "seconds": settings.seconds, "backend": settings.backend}
     # In an empty folder, where it finds no answers to read and nothing to spoil.
@@ -182,12 +179,8 @@ class _Child:
             try:
                 stage, detail = self._line.recv()
             except (EOFError, ConnectionError):
-                status = self._process.wait()
-                self._output.seek(max(self._output.seek(0, os.SEEK_END) - 2000, 0))
-                last = self._output.read().decode(errors="replace").strip().splitlines()[-1:]
-                raise _Crash(
-                    ": ".join([f"the process ended with status {status}", *last])
-                ) from None
+                ending = f"the process ended with status {self._process.wait()}"
+                raise _Crash(f"{ending}: {last_line(self._output)}") from None
             if stage == "error":
                 raise _Crash(detail)
             if stage != "answer":
@@ -217,12 +210,3 @@ class _Child:
     def stop(self) -> None:
         kill_group(self._process)
         self._line.close()
-
-
-def kill_group(process: subprocess.Popen[bytes]) -> None:
-    """End a process that leads its own session, and all that it started."""
-    with contextlib.suppress(ProcessLookupError, PermissionError):
-        os.killpg(process.pid, signal.SIGKILL)
-    process.wait()
-    if process.stdin:
-        process.stdin.close()

@@ -7,19 +7,19 @@ from statistics import fmean, stdev
 from typing import Any
 
 from jepalab.errors import InputError, check_range
-from jepalab.folders import write_atomically
+from jepalab.folders import AnyPath, write_atomically
 from jepalab.research import gate
 from jepalab.research.harness import Local, Runner
 from jepalab.research.tasks import TASKS
 from jepalab.research.trial import course_of, earlier_runs, fresh_seeds, source_at
-from jepalab.research.workspace import FINISHES, Folder, Workspace
+from jepalab.research.workspace import FINISHES, Workspace
 
 _NO_ROOM = 0.5  # points from the ceiling
 
 log = logging.getLogger(__name__)
 
 
-def status(folder: Folder = ".") -> dict[str, Any]:
+def status(folder: AnyPath = ".") -> dict[str, Any]:
     """The ledger, the best recipe's score, and how much room the task has left."""
     workspace = Workspace(folder)
     trials, best, task = workspace.trials(), workspace.best(), TASKS[workspace.settings.task]
@@ -67,7 +67,7 @@ def status(folder: Folder = ".") -> dict[str, Any]:
 
 
 def finish(
-    folder: Folder = ".", *, runs: int = 5, seed: int | None = None, runner: Runner | None = None
+    folder: AnyPath = ".", *, runs: int = 5, seed: int | None = None, runner: Runner | None = None
 ) -> dict[str, Any]:
     """Train the first and the best recipe on fresh seeds, and score them on the sealed test data.
 
@@ -100,13 +100,9 @@ def finish(
         best, first = scores[0], scores[1] or scores[0]
         evidence = gate.Evidence(*([task.sign * x for x in one] for one in (best, first)))
         gain, (low, high) = evidence.effect(), evidence.interval()
-        outcome_words = (
-            "The gain holds"
-            if low > 0
-            else "The best recipe is worse"
-            if high < 0
-            else "No gain is shown"
-        )
+        outcome_words = "No gain is shown"
+        if not low <= 0 <= high:
+            outcome_words = "The gain holds" if low > 0 else "The best recipe is worse"
         verdict = (
             f"{outcome_words} on the test data: {gain:+.2f} points (95 % interval {low:+.2f} to"
             f" {high:+.2f})."

@@ -6,11 +6,11 @@ from typing import Any
 
 import numpy as np
 
+from jepalab.arrays import Floats
 from jepalab.code import scoring, synthetic
 from jepalab.code.model import Model
 from jepalab.code.posterior import posterior
 from jepalab.code.vocabulary import Vocabulary, lengths
-from jepalab.meters import Floats
 
 Call = Callable[[str, Any], list[Floats]]  # a recipe's function by name, and its input
 Marker = Callable[[Call], tuple[float, bool]]  # the score, and whether the model has collapsed

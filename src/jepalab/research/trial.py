@@ -2,7 +2,6 @@
 
 import logging
 import math
-import time
 from collections.abc import Callable, Iterator
 from dataclasses import asdict
 from statistics import fmean, median
@@ -11,11 +10,12 @@ from typing import Any
 import numpy as np
 
 from jepalab.errors import InputError, check_seed
+from jepalab.folders import AnyPath
 from jepalab.research import creation, gate, rules
 from jepalab.research.harness import Course, Local, Outcome, Runner
 from jepalab.research.ledger import Trial, describe
 from jepalab.research.tasks import TASKS
-from jepalab.research.workspace import PLAN, RECIPE, Folder, Workspace
+from jepalab.research.workspace import PLAN, RECIPE, Workspace
 
 _REMEMBERED = 20  # of the incumbent's latest runs
 _AS_FREE = 0.95  # of the processor time that those had
@@ -24,7 +24,7 @@ log = logging.getLogger(__name__)
 
 
 def try_edit(
-    folder: Folder = ".",
+    folder: AnyPath = ".",
     *,
     seed: int | None = None,
     runner: Runner | None = None,
@@ -39,11 +39,7 @@ def try_edit(
         if reason := rules.objection(workspace):
             nothing = {"effect": None, "interval": None, "runs": 0, "incumbent_runs": 0}
             return {"status": "refused", "reason": reason} | nothing
-        plan, trials, git = (
-            workspace.plan(),
-            workspace.trials(),
-            workspace.git,
-        )
+        plan, trials, git = workspace.plan(), workspace.trials(), workspace.git
         seeds = fresh_seeds(seed, len(trials))
         git.commit(f"Plan: {describe(plan)}", PLAN)
         trial = Trial(
@@ -57,7 +53,6 @@ def try_edit(
 
         earlier = earlier_runs(trials, trial.against)
         _judge(trial, measure, seeds, earlier, TASKS[workspace.settings.task].sign, runner.at_once)
-        trial.time = time.strftime("%Y-%m-%d %H:%M:%S")
         workspace.record(trial)
     return trial.summary()
 
@@ -81,9 +76,8 @@ def course_of(workspace: Workspace, split: str) -> Course:
 
 def earlier_runs(trials: list[Trial], commit: str) -> list[Outcome]:
     """A recipe's runs as the incumbent. Those that made it one were picked for being high."""
-    return [Outcome(**run) for one in trials if one.against == commit for run in one.incumbent][
-        -_REMEMBERED:
-    ]
+    runs = [run for one in trials if one.against == commit for run in one.incumbent]
+    return [Outcome(**run) for run in runs[-_REMEMBERED:]]
 
 
 def _judge(
@@ -124,38 +118,20 @@ def _judge(
             break
         if len(theirs) > len(ours) or (waiting and len(ours) > len(theirs)):
             continue
-        # Earlier runs say nothing about a candidate that has had less of the machine than they had.
-        alike = [one for one in earlier if {one.device} == {run.device for run in ours}]
-        is_fair = alike and min(one.cores for one in ours) >= _AS_FREE * median(
-            one.cores for one in alike
-        )
-        evidence = gate.Evidence(
-            *(
-                [sign * (one.score or 0) for one in runs]
-                for runs in (ours, theirs, alike if is_fair else [])
-            )
-        )
+        evidence = _evidence(ours, theirs, earlier, sign)
         decision = evidence.decision()
 
     trial.candidate, trial.incumbent = list(map(asdict, ours)), list(map(asdict, theirs))
     if ours[-1].error:
         trial.status, trial.reason = "crash", ours[-1].error
         return
-    trial.score, trial.memory_mb = (
-        fmean(one.score or 0 for one in ours),
-        max(one.memory_mb for one in ours),
-    )
+    trial.score = fmean(one.score or 0 for one in ours)
+    trial.memory_mb = max(one.memory_mb for one in ours)
+    trial.status = decision or "discard"
     if not decision:
-        trial.status, trial.reason = (
-            "discard",
-            "the model collapsed: its embeddings are nearly alike",
-        )
+        trial.reason = "the model collapsed: its embeddings are nearly alike"
         return
-    trial.status, trial.effect, trial.interval = (
-        decision,
-        evidence.effect(),
-        evidence.interval() or None,
-    )
+    trial.effect, trial.interval = evidence.effect(), evidence.interval() or None
     runs = f"{len(ours)} run{'s' * (len(ours) > 1)}"
     if decision == "keep":
         trial.reason = f"better by {trial.effect:.3g} points over {runs} of each"
@@ -164,3 +140,13 @@ def _judge(
         trial.reason = f"{-trial.effect:.3g} points worse after {runs}{sure}"
     else:
         trial.reason = f"no gain that stands out from the noise after {runs}"
+
+
+def _evidence(
+    ours: list[Outcome], theirs: list[Outcome], earlier: list[Outcome], sign: int
+) -> gate.Evidence:
+    alike = [one for one in earlier if {one.device} == {run.device for run in ours}]
+    # Earlier runs say nothing about a candidate that has had less of the machine than they had.
+    if alike and min(x.cores for x in ours) < _AS_FREE * median(x.cores for x in alike):
+        alike = []
+    return gate.Evidence(*([sign * (x.score or 0) for x in runs] for runs in (ours, theirs, alike)))

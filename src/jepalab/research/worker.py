@@ -10,16 +10,11 @@ from typing import Any
 
 from jepalab.code import files, loop, reader, training
 from jepalab.code.recipe import Recipe
-from jepalab.code.stored import Run, Training
+from jepalab.code.stored import Training
 from jepalab.errors import InputError
 from jepalab.machine import peak_memory_mb, processor, usable_cores
 
 _FREE_SECONDS = 0.5  # of a recipe's own set-up; the rest comes out of its budget
-
-
-class _Unsaved(Run):
-    def save(self) -> None:
-        pass
 
 
 def serve(line: Connection) -> None:
@@ -55,7 +50,7 @@ def serve(line: Connection) -> None:
         line.send(("training", None))
         marks.extend((time.perf_counter(), time.process_time()))
 
-    loop.run_loop(_Unsaved(Path(), model, clock, None), batcher, None, ready)
+    loop.run_loop(loop.Trainee(model, batcher), clock, ready=ready)
     cores = (time.process_time() - marks[1]) / (time.perf_counter() - marks[0])
     facts = {
         "seconds": clock.seconds,

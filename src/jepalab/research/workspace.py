@@ -3,14 +3,14 @@
 import fcntl
 import json
 import logging
-import os
+import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
 
 from jepalab.errors import InputError
-from jepalab.folders import write_atomically
+from jepalab.folders import AnyPath, write_atomically
 from jepalab.research.git import Repository
 from jepalab.research.ledger import HEADER, Trial
 
@@ -23,8 +23,6 @@ SETTINGS, TRIALS, FINISHES = (
     ".jepalab/finishes.jsonl",
 )
 FIXED = (PREPARE, SETTINGS)
-
-Folder = str | os.PathLike[str]
 
 log = logging.getLogger(__name__)
 
@@ -43,7 +41,7 @@ class Settings:
 class Workspace:
     """Its state is what is committed, so no edit in the folder can change a past verdict."""
 
-    def __init__(self, folder: Folder) -> None:
+    def __init__(self, folder: AnyPath) -> None:
         self.folder = Path(folder)
         if not ((self.folder / ".git").is_dir() and (self.folder / SETTINGS).parent.is_dir()):
             raise InputError(
@@ -125,14 +123,14 @@ class Workspace:
     def record(self, trial: Trial) -> None:
         """Log a verdict and, unless it is `keep`, restore the best recipe, in one commit."""
         journal = self.private / "verdict.json"
+        trial.time = trial.time or time.strftime("%Y-%m-%d %H:%M:%S")
         write_atomically(journal, json.dumps(asdict(trial)).encode())
         if trial.number > len(self.trials()):
             line = json.dumps(asdict(trial)).encode() + b"\n"
             write_atomically(self.folder / TRIALS, self.git.show("HEAD", TRIALS) + line)
             rows = self.read(RESULTS) or HEADER.encode()
-            if rows.endswith(row := trial.row().encode()) and not self.git.show(
-                "HEAD", RESULTS
-            ).endswith(row):
+            row = trial.row().encode()
+            if rows.endswith(row) and not self.git.show("HEAD", RESULTS).endswith(row):
                 row = b""  # written just before a kill
             write_atomically(self.folder / RESULTS, rows + b"\n" * (rows[-1:] != b"\n") + row)
             names = [TRIALS, RESULTS]

@@ -144,9 +144,8 @@ def likeliest(readings: dict[str, Stamps], where: str) -> Stamps:
         known = reading[~np.isnat(reading)]
         steps: Any = np.abs(np.diff(known.view(np.int64)))
         steps = steps[steps > 0]
-        return len(reading) - len(known), float(steps.mean() / np.median(steps)) if len(
-            steps
-        ) else 0
+        unevenness = float(steps.mean() / np.median(steps)) if len(steps) else 0
+        return len(reading) - len(known), unevenness
 
     if len(readings) == 1:
         return next(iter(readings.values()))

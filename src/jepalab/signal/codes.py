@@ -1,17 +1,16 @@
 """`signal encode`: one code a window, for the user's own probes and search."""
 
-import os
 from typing import Any
 
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
-from jepalab.cube import checks
+from jepalab.arrays import check_memory
 from jepalab.cube.encoder import Encoder
-from jepalab.errors import InputError
-from jepalab.folders import check_output, replacing
+from jepalab.errors import InputError, check_whole
+from jepalab.folders import AnyPath, check_output, replacing
 from jepalab.signal.roles import Columns
-from jepalab.signal.series import load
+from jepalab.signal.series import count_between, load
 from jepalab.signal.sources import Source
 
 _CHUNK = 2**22  # samples encoded at once
@@ -24,7 +23,7 @@ def encode(
     hop: int | None = None,
     columns: Columns = (),
     dates: str | None = None,
-    out: str | os.PathLike[str] | None = None,
+    out: AnyPath | None = None,
 ) -> dict[str, Any]:
     """`codes` is [windows, code_size]: each channel's code in turn, of its standardised samples.
 
@@ -34,14 +33,14 @@ def encode(
     encoder = encoder or Encoder()
     size = encoder.field_size
     hop = size if hop is None else hop
-    checks.whole("--hop", hop, 1, 2**40)
+    check_whole("--hop", hop, 1, 2**40)
     series = load(data, columns, dates=dates)
     if len(series) < size:
         raise InputError(
             f"{series.name} is too short: {len(series)} rows, and a window has {size}; lower --dim"
         )
     starts = np.arange(0, len(series) - size + 1, hop)
-    checks.fits("these codes", len(starts) * len(series.channels) * encoder.code_size)
+    check_memory("these codes", len(starts) * len(series.channels) * encoder.code_size)
     codes = np.empty((len(starts), len(series.channels), encoder.code_size), np.float32)
     touched = np.zeros(len(starts), bool)
     for index, channel in enumerate(series.channels):
@@ -49,7 +48,7 @@ def encode(
         windows = sliding_window_view((channel.values - mean) / (2 * deviation), size)[::hop]
         for first in range(0, len(starts), rows := max(_CHUNK // size, 1)):
             codes[first : first + rows, index] = encoder.encode(windows[first : first + rows])
-        touched |= channel.filled_between(starts, starts + size) > 0
+        touched |= count_between(channel.filled, starts, starts + size) > 0
     flat = codes.reshape(len(starts), -1)
     if target:
         with replacing(target) as file:

@@ -178,13 +178,13 @@ def _is_one_column(name: str, filled: list[str], body: list[str]) -> bool:
 
 def _batches(path: Path, layout: Layout, line_end: str) -> Iterator[pl.DataFrame]:
     spaced = layout.separator == _SPACES
-    names = [f"c{index}" for index in range(layout.width + 1)]
+    names = [f"c{index}" for index in range(layout.width)]
     frame = pl.scan_csv(
         path,
         has_header=False,
         separator=_WHOLE if spaced else layout.separator,
         skip_lines=layout.skipped,
-        schema=dict.fromkeys(names[: 1 if spaced else layout.width], pl.String),
+        schema=dict.fromkeys(names[:1] if spaced else names, pl.String),
         comment_prefix="# ",
         eol_char=line_end,
         encoding="utf8-lossy",
@@ -193,13 +193,11 @@ def _batches(path: Path, layout: Layout, line_end: str) -> Iterator[pl.DataFrame
     if spaced:
         parts = pl.col("c0").str.extract_all(r"\S+")
         frame = frame.select(
-            parts.list.get(i, null_on_oob=True).alias(name) for i, name in enumerate(names[:-1])
+            parts.list.get(i, null_on_oob=True).alias(name) for i, name in enumerate(names)
         )
-    if layout.header and layout.width > 1:  # files joined end to end repeat it
-        again = pl.col(names[layout.width - 1]).str.strip_chars().eq_missing(layout.header[-1])
-        frame = (
-            frame if _is_value(layout.header[-1]) or not layout.header[-1] else frame.filter(~again)
-        )
+    title = layout.header[-1] if layout.header and layout.width > 1 else ""
+    if title and not _is_value(title):  # files joined end to end repeat the header
+        frame = frame.filter(pl.col(names[-1]).str.strip_chars().ne_missing(title))
     return iter(frame.collect_batches(chunk_size=2**19 // layout.width + 1))
 
 

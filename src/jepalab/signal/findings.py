@@ -1,7 +1,6 @@
 """`signal anomalies`: judge each channel, and say where, when and which."""
 
 import math
-import os
 from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any
@@ -11,16 +10,15 @@ import polars as pl
 from threadpoolctl import threadpool_limits
 
 from jepalab import runs
-from jepalab.cube.checks import Floats32
+from jepalab.arrays import Floats32
 from jepalab.errors import InputError, check_range, check_seed
-from jepalab.folders import check_output, replacing
+from jepalab.folders import AnyPath, check_output, replacing
 from jepalab.signal import normal, stored, stretches
 from jepalab.signal.gauges import Encode
 from jepalab.signal.roles import Columns
 from jepalab.signal.series import Channel, Series, load, runs_of
 from jepalab.signal.sources import Source
 
-Output = str | os.PathLike[str] | None
 PICTURES = (".png", ".svg", ".pdf")
 MAX_TOP = 10_000
 
@@ -30,12 +28,12 @@ def anomalies(
     *,
     columns: Columns = (),
     train: Any = None,
-    model: Output = None,
+    model: AnyPath | None = None,
     top: int | None = None,
     labels: str | None = None,
-    plot: Output = None,
-    scores: Output = None,
-    out: Output = None,
+    plot: AnyPath | None = None,
+    scores: AnyPath | None = None,
+    out: AnyPath | None = None,
     force: bool = False,
     dates: str | None = None,
     seed: int = 0,
@@ -54,8 +52,7 @@ def anomalies(
         check_range("--top", top, 1, MAX_TOP)
     picture = None if plot is None else check_output(plot, PICTURES, data)
     table = None if scores is None else check_output(scores, (".csv", ".npy", ".parquet"), data)
-    if out is not None:
-        runs.check_destination(Path(out), force)
+    runs.check_destination(out, force)
     kept = None if model is None else stored.load(model)
     series = kept.open(data, columns, labels, dates) if kept else load(data, columns, labels, dates)
     known = None if train is None else series.normal_samples(train, leave=8)

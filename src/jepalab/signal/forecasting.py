@@ -1,21 +1,18 @@
 """`signal forecast`: what comes next, with an interval, and the backtest."""
 
-import os
-from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from jepalab import runs
-from jepalab.cube import checks
-from jepalab.cube.checks import Floats32
+from jepalab.arrays import Floats32
 from jepalab.cube.encoder import Encoder
-from jepalab.errors import InputError, check_range, check_seed
-from jepalab.folders import check_output
+from jepalab.errors import InputError, check_range, check_seed, check_whole
+from jepalab.folders import AnyPath, check_output
 from jepalab.signal import stored
 from jepalab.signal.findings import PICTURES
 from jepalab.signal.roles import Columns
-from jepalab.signal.selection import Choice, History, choose, mean_square, share_within
+from jepalab.signal.selection import Choice, History, choose, share_within
 from jepalab.signal.series import Channel, load
 from jepalab.signal.sources import Source
 
@@ -28,11 +25,11 @@ def forecast(
     horizon: int,
     *,
     columns: Columns = (),
-    model: str | os.PathLike[str] | None = None,
+    model: AnyPath | None = None,
     backtest: bool = False,
     coverage: float = 0.9,
-    plot: str | os.PathLike[str] | None = None,
-    out: str | os.PathLike[str] | None = None,
+    plot: AnyPath | None = None,
+    out: AnyPath | None = None,
     force: bool = False,
     dates: str | None = None,
     seed: int = 0,
@@ -43,12 +40,11 @@ def forecast(
     With a `model`, the method is chosen and fitted on the model's data, not on `data`. Without
     `refit`, the chosen method keeps the fit it had before it saw the validation stretch.
     """
-    checks.whole("--horizon", horizon, 1, MAX_HORIZON)
+    check_whole("--horizon", horizon, 1, MAX_HORIZON)
     check_range("--coverage", coverage, 0.5, 0.999)
     picture = None if plot is None else check_output(plot, PICTURES, data)
     encoder = Encoder(6, 5, passes=8, leak=0.4, input_scale=1.5, history=2, seed=check_seed(seed))
-    if out is not None:
-        runs.check_destination(Path(out), force)
+    runs.check_destination(out, force)
     kept = None if model is None else stored.load(model)
     series = kept.open(data, columns, None, dates) if kept else load(data, columns, dates=dates)
     names, size = [one.name for one in series.channels], len(series)
@@ -89,17 +85,15 @@ def forecast(
     if backtest:
         start = size * 4 // 5
         if kept:
-            history.channels, history.filled = (
-                history.scaled(series.channels),
-                [one.filled for one in series.channels],
-            )
+            history.channels = history.scaled(series.channels)
+            history.filled = [one.filled for one in series.channels]
         else:
             history, choice = learn(size * 3 // 5, start)
-        origins, errors, inside = history.origins(start, size, choice.lookback), {}, 0.0
-        for name, method in choice.methods.items():
-            found = history.errors(method, origins)
-            errors[name] = mean_square(found)
-            inside = share_within(found, choice.margins) if name == choice.best else inside
+        origins = history.origins(start, size, choice.lookback)
+        squares = history.mean_squares([*choice.methods.values()], origins, choice.lookback)
+        misses = history.errors(choice.methods[choice.best], origins, choice.lookback)
+        errors = dict(zip(choice.methods, squares, strict=True))
+        inside = share_within(misses, choice.margins)
         result["backtest"] = choice.table(errors, inside) | {
             "start": series.timeline.row(start),
             "origins": max(map(len, origins)),

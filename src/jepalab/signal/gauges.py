@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from jepalab import linear
-from jepalab.cube.checks import Floats32
+from jepalab.arrays import Floats32
 from jepalab.signal.kernels import Places, nearest, spread_out
 from jepalab.signal.series import Mask, count_between
 from jepalab.signal.views import FIELD, REACH, Views
@@ -15,6 +15,7 @@ Encode = Callable[[Floats32], Floats32]
 Search = Callable[[Floats32, Places], Floats32]  # windows' codes and starts -> their distances
 
 STEPS = 4  # windows start a quarter of their length apart
+SHORT = 500  # samples: in fewer, one fault spoils too many windows to be outvoted
 _BANK, _RARE = 2048, 256  # normal windows kept: spread evenly, and those the others cover worst
 _GROUPS, _WITNESSES = 8, 3
 _CHUNK = 2**15
@@ -126,18 +127,12 @@ def _among_others(gauge: Gauge, bank: Floats32, banked: Places, trusted: bool) -
     """
     reach = gauge.window + REACH * (gauge.view == "texture")
     block = min(max(4 * gauge.window, 256), banked[-1] // (2 * _GROUPS) + 1)
-    group = banked // block % (1 if trusted or banked[-1] < 500 else _GROUPS)
+    group = banked // block % (1 if trusted or banked[-1] < SHORT else _GROUPS)
     parts = [(bank[group == number], banked[group == number]) for number in np.unique(group)]
 
     def search(codes: Floats32, starts: Places) -> Floats32:
-        found = [
-            nearest(
-                codes,
-                rows,
-                (np.searchsorted(at, starts - reach + 1), np.searchsorted(at, starts + reach)),
-            )
-            for rows, at in parts
-        ]
+        ends = starts - reach + 1, starts + reach
+        found = [nearest(codes, x, tuple(map(at.searchsorted, ends))) for x, at in parts]
         return np.asarray(np.sort(found, axis=0)[min(_WITNESSES, len(found)) - 1])
 
     return search

@@ -1,22 +1,14 @@
-"""The two loops that anomaly search spends its time in: cutting windows, and nearest neighbours."""
+"""The loops that the signal commands spend their time in: cutting windows, and nearest codes."""
 
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from jepalab.cube.checks import Floats32
-from jepalab.cube.kernels.lanes import (
-    Vector,
-    at_least,
-    at_most,
-    inlined,
-    kernel,
-    load,
-    store,
-    zeros,
-)
-from jepalab.cube.kernels.threads import share, threads_for
+from jepalab.arrays import Floats32
+from jepalab.cpu.compiling import inlined, kernel
+from jepalab.cpu.lanes import Vector, at_least, at_most, load, store, zeros
+from jepalab.cpu.threads import share, threads_for
 
 Places = NDArray[np.int64]
 _TILE = 32  # queries measured at once
@@ -49,9 +41,24 @@ def _block_means(sums: Any, starts: Any, block: int, repeats: int, means: Any) -
             at += block
 
 
-def nearest(
-    queries: Floats32, bank: Floats32, skip: tuple[Places, Places] | None = None
-) -> Floats32:
+def resampled(rows: Floats32, start: int, stop: int, size: int) -> Floats32:
+    """Columns `start:stop` as averages of `size` nearly equal blocks; too few are repeated."""
+    means = np.empty((len(rows), size), np.float32)
+    _resample(rows, start + np.arange(size + 1) * (stop - start) // size, means)
+    return means
+
+
+@kernel
+def _resample(rows: Any, edges: Any, means: Any) -> None:
+    for row in range(len(rows)):
+        for cell in range(means.shape[1]):
+            first, total = edges[cell], rows[row, edges[cell]]
+            for at in range(first + 1, edges[cell + 1]):
+                total += rows[row, at]
+            means[row, cell] = total / np.float32(max(edges[cell + 1] - first, 1))
+
+
+def nearest(queries: Floats32, bank: Floats32, skip: tuple[Places, ...] | None = None) -> Floats32:
     """Each query's RMS distance to the nearest row of the bank outside its range `skip`."""
     n, size = queries.shape
     squares = np.empty(n, np.float32)
@@ -76,23 +83,21 @@ def _nearest(queries: Any, bank: Any, low: Any, high: Any, squares: Any) -> None
     last = len(bank) - 1
     tile = np.empty((size + 3, _TILE), np.float32)  # queries as columns, their ranges, the result
     for first in range(0, n, _TILE):
+        lowest, highest = last + 1, 0
         for lane in range(_TILE):
             query = min(first + lane, n - 1)
             for axis in range(size):
                 tile[axis, lane] = queries[query, axis]
             tile[size, lane], tile[size + 1, lane] = low[query], high[query]
-        lowest, highest = tile[size].min(), tile[size + 1].max()
+            lowest, highest = min(lowest, low[query]), max(highest, high[query])
         best = zeros(_TILE) + _FAR
         for i in range(0, last + 1, 3):  # three sums at once keep the arithmetic units busy
             j, k = min(i + 1, last), min(i + 2, last)
             a = b = c = zeros(_TILE)
             if lowest <= k and i < highest:
                 lows, highs = load(tile, size * _TILE, _TILE), load(tile, (size + 1) * _TILE, _TILE)
-                a, b, c = (
-                    _barrier(i, lows, highs),
-                    _barrier(j, lows, highs),
-                    _barrier(k, lows, highs),
-                )
+                a, b = _barrier(i, lows, highs), _barrier(j, lows, highs)
+                c = _barrier(k, lows, highs)
             for axis in range(size):
                 # Differences, not dot products: those lose the small distances of a clean signal.
                 x = load(tile, axis * _TILE, _TILE)
@@ -100,5 +105,5 @@ def _nearest(queries: Any, bank: Any, low: Any, high: Any, squares: Any) -> None
                 a, b, c = a + u * u, b + v * v, c + w * w
             best = at_most(at_most(best, a), at_most(b, c))
         store(tile, (size + 2) * _TILE, best)
-        count = min(_TILE, n - first)
-        squares[first : first + count] = tile[size + 2, :count]
+        for lane in range(min(_TILE, n - first)):
+            squares[first + lane] = tile[size + 2, lane]

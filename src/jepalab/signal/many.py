@@ -1,7 +1,6 @@
 """One job on each of many files, here or on a Ray cluster."""
 
 import math
-import os
 import tempfile
 from collections.abc import Sequence
 from contextlib import closing
@@ -10,12 +9,13 @@ from typing import Any
 
 from jepalab import runs, signal
 from jepalab.errors import InputError
+from jepalab.folders import AnyPath
 
 _JOBS = ("anomalies", "forecast")
 
 
 def each(
-    job: str, files: Sequence[str | os.PathLike[str]], *, ray: str | None = None, **options: Any
+    job: str, files: Sequence[AnyPath], *, ray: str | None = None, **options: Any
 ) -> list[dict[str, Any]]:
     """`anomalies` or `forecast` for each file, in order. One that is refused gets `error` instead.
 

@@ -1,4 +1,4 @@
-"""The cube's meters, able to take a file, an array or a data frame as `data`."""
+"""The cube's meters, able to take a file, an array or a data frame as `data`, and an `out`."""
 
 from collections.abc import Callable
 from functools import wraps
@@ -6,10 +6,12 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from jepalab import runs
 from jepalab.cube.meters import compression as decoding
 from jepalab.cube.meters import filtering, prediction
 from jepalab.cube.recording import Recording
 from jepalab.errors import InputError
+from jepalab.folders import AnyPath
 
 if TYPE_CHECKING:
     from jepalab.signal.roles import Columns
@@ -29,17 +31,20 @@ def _with_data(meter: Meter) -> Meter:
         data: Any = None,
         columns: "Columns" = (),
         dates: str | None = None,
+        out: AnyPath | None = None,
+        force: bool = False,
         **rest: Any,
     ) -> dict[str, Any]:
-        if data is None:
-            if columns or dates:
-                raise InputError("--column and --dates describe a file; give it as --data FILE")
-            return meter(*given, **rest)
-        from jepalab.signal.series import load  # songs need no table library
+        runs.check_destination(out, force)
+        source = {}
+        if data is not None:
+            from jepalab.signal.series import load  # songs need no table library
 
-        series = load(data, columns, dates=dates)
-        result = meter(*given, data=recording(series.name, series.channels), **rest)
-        return result | series.describe()
+            series = load(data, columns, dates=dates)
+            rest["data"], source = recording(series.name, series.channels), series.describe()
+        elif columns or dates:
+            raise InputError("--column and --dates describe a file; give it as --data FILE")
+        return runs.keep(out, "meter", meter(*given, **rest) | source, force)
 
     return run
 

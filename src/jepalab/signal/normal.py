@@ -5,21 +5,19 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from jepalab.cube.checks import Floats32
+from jepalab.arrays import Floats, Floats32
 from jepalab.cube.encoder import Encoder
 from jepalab.errors import InputError
-from jepalab.meters import Floats
 from jepalab.signal import gauges
-from jepalab.signal.gauges import STEPS, Encode, Gauge, Subject
+from jepalab.signal.gauges import SHORT, STEPS, Encode, Gauge, Subject
 from jepalab.signal.series import Channel, Mask, runs_of
 from jepalab.signal.views import WINDOWS, Views
 
 METERS = ("shape", "contour", "texture", "level", "surprise")
 _LONGEST = max(WINDOWS["shape"])
-LONG_GAP = 3  # filled samples in a row that make a stretch unfit to judge
+_LONG_GAP = 3  # filled samples in a row that make a stretch unfit to judge
 _LEAST_LINE = 2.5  # clean noise of many kinds stays under 2
 _UNCHECKED_LINE = (3, 6)
-_SHORT = 500  # samples
 _SMOOTH = 5  # readings averaged, so a little over one window
 _FLOOR = 0.002  # of a reading's spread: closer than this, two codes are the same
 
@@ -47,12 +45,9 @@ class Normal:
     samples: int
 
     def subject(self, channel: Channel, encode: Encode) -> tuple[Subject, Mask]:
-        flat = _covered(
-            runs_of(np.diff(channel.values) == 0) + np.array([0, 1]),
-            self.longest_flat + 1,
-            len(channel.values),
-        )
-        gaps = _covered(runs_of(channel.filled), LONG_GAP, len(flat))
+        equal = runs_of(np.diff(channel.values) == 0) + np.array([0, 1])
+        flat = _covered(equal, self.longest_flat + 1, len(channel.values))
+        gaps = _covered(runs_of(channel.filled), _LONG_GAP, len(flat))
         values = np.clip((channel.values - self.centre) / self.span, -1e5, 1e5)
         return Subject(Views(values), flat | gaps, encode), flat & ~channel.filled
 
@@ -82,9 +77,8 @@ class Normal:
             if len(by_window[window]):
                 centres = np.arange(len(by_window[window])) * (window // STEPS) + (window - 1) / 2
                 at, total = centres, np.interp(centres, at, total) + by_window[window]
-        return np.interp(np.arange(size), at, np.sqrt(np.sqrt(total / len(readings)))).astype(
-            np.float32
-        )
+        mean = np.sqrt(np.sqrt(total / len(readings)))
+        return np.interp(np.arange(size), at, mean).astype(np.float32)
 
 
 def fit(
@@ -113,7 +107,7 @@ def fit(
 
     suspect = np.zeros(size, bool)
     # Round two leaves out what round one finds. Short data has too little left for that.
-    for rough in (False,) if trusted else (True,) if size < _SHORT else (True, False):
+    for rough in (False,) if trusted else (True,) if size < SHORT else (True, False):
         calibration = [_calibrate(*one, suspect, rough) for one in readings]
         normal.calibration = np.array(calibration, np.float32)
         combined = normal._combined(readings, size)
@@ -144,7 +138,7 @@ def _calibrate(window: int, reading: Floats32, suspect: Mask, rough: bool) -> tu
     if len(values) < 4:
         return 0, np.inf
     low, median, high, top = np.quantile(values[:: 1 + len(values) // 10**6], [0.2, 0.5, 0.9, 0.99])
-    if rough and len(suspect) < _SHORT:  # here one fault can spoil a third of the windows
+    if rough and len(suspect) < SHORT:  # here one fault can spoil a third of the windows
         high = min(high, median + 2 * (median - low))
     # In a signal with no noise, the distances tell only how closely the bank happens to sample it.
     least = max(0.1 * median, min(median, 5 * _FLOOR), _FLOOR)
@@ -160,7 +154,7 @@ def _line(combined: Floats32, trusted: bool) -> float:
     median, upper = np.quantile(worst, [0.5, 0.9])
     line = max(_LEAST_LINE, median * (upper / median) ** 2)
     if not trusted:  # here a long tail may be the anomalies themselves
-        return float(np.clip(line * (len(combined) >= _SHORT), *_UNCHECKED_LINE))
+        return float(np.clip(line * (len(combined) >= SHORT), *_UNCHECKED_LINE))
     # A short sample of normal has not shown all that normal does.
     return float(max(line, 1.3 * worst.max()) * (1 + 150 / len(combined)))
 
@@ -178,9 +172,8 @@ def _smoothed(reading: Floats32) -> Floats32:
 
 def _longest_flat(channel: Channel) -> int:
     """Well beyond the channel's habit: a valve or a counter stays put much of the time."""
-    sizes = np.sort(np.diff(runs_of((np.diff(channel.values) == 0) & ~channel.filled[1:])).ravel())[
-        ::-1
-    ]
+    equal = (np.diff(channel.values) == 0) & ~channel.filled[1:]
+    sizes = np.sort(np.diff(runs_of(equal)).ravel())[::-1]
     half = np.searchsorted(sizes.cumsum(), len(channel.values) / 2)
     habit = max(sizes[place] if place < len(sizes) else 0 for place in (9, half))
     return int(max(64, 8 * habit))

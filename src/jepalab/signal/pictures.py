@@ -1,8 +1,5 @@
 """Plots of anomalies and forecasts."""
 
-import io
-import os
-import warnings
 from pathlib import Path
 from typing import Any
 
@@ -12,11 +9,10 @@ from matplotlib.dates import AutoDateLocator, ConciseDateFormatter
 from matplotlib.figure import Figure
 
 from jepalab import runs
-from jepalab.cube.checks import Floats32
-from jepalab.folders import replacing
-from jepalab.meters import Floats
+from jepalab.arrays import Floats, Floats32
+from jepalab.drawing import BLUE, GREEN, GREY, RED, rendered
+from jepalab.folders import AnyPath, write_atomically
 from jepalab.signal.series import Channel, Series, count_between, runs_of
-from jepalab.words import BLUE, GREEN, GREY, RED
 
 _CHANNELS, _CLOSE_UPS, _POINTS = 6, 3, 2000
 
@@ -24,21 +20,17 @@ _CHANNELS, _CLOSE_UPS, _POINTS = 6, 3, 2000
 def save(
     figure: Figure,
     path: Path | None,
-    run: str | os.PathLike[str] | None,
+    run: AnyPath | None,
     kind: str,
     result: dict[str, Any],
     force: bool,
 ) -> None:
     """To a file, to a stored run with the result, or both."""
-    with warnings.catch_warnings():
-        warnings.filterwarnings("ignore", "Glyph")  # a name in a script that the font lacks
-        if path:
-            with replacing(path) as file:
-                figure.savefig(file, format=path.suffix[1:].lower(), dpi=110)
-        if run:
-            figure.suptitle("")  # a report leads with the verdict
-            figure.savefig(buffer := io.BytesIO(), format="png", dpi=140)
-            runs.keep(run, kind, result, force, buffer.getvalue())
+    if path:
+        write_atomically(path, rendered(figure, 110, path.suffix[1:].lower()))
+    if run:
+        figure.suptitle("")  # a report leads with the verdict
+        runs.keep(run, kind, result, force, rendered(figure, 140))
 
 
 def anomalies(

@@ -1,13 +1,12 @@
 """A made-up pump, so that every command can be tried with no download."""
 
-import os
 from typing import Any
 
 import numpy as np
 import polars as pl
 
 from jepalab.errors import InputError, check_seed
-from jepalab.folders import check_output, replacing
+from jepalab.folders import AnyPath, check_output, replacing
 
 ROWS = 12_000
 FAULTS = {"pressure": (7300, 7360), "vibration": (9800, 10_000)}
@@ -36,7 +35,7 @@ def frame(seed: int = 0, faults: bool = True) -> pl.DataFrame:
     )
 
 
-def example(out: str | os.PathLike[str], *, seed: int = 0) -> dict[str, Any]:
+def example(out: AnyPath, *, seed: int = 0) -> dict[str, Any]:
     """Write the pump's readings as a new CSV file, and say where its faults are."""
     path = check_output(out, [".csv"])
     if path.exists():

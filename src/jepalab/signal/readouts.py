@@ -1,16 +1,16 @@
 """Ways to forecast: ridge readouts of reservoir codes, and the plain baselines."""
 
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 from numpy.typing import NDArray
 
-from jepalab.cube.checks import Floats32
+from jepalab.arrays import Floats32
 from jepalab.cube.encoder import Encoder
-from jepalab.signal.kernels import Places
+from jepalab.signal.kernels import Places, resampled
 
 Method = Callable[[int, Floats32, Places], Floats32]  # channel, its values, origins -> [n, horizon]
 
@@ -22,6 +22,11 @@ _GAIN = 4  # brings codes to about the size of samples, so that one penalty suit
 def ahead(values: NDArray[Any], origins: Places, horizon: int) -> NDArray[Any]:
     """What follows each origin, the first sample that a forecast from there does not know."""
     return np.asarray(sliding_window_view(values, horizon)[origins])
+
+
+def in_parts(origins: Places, samples: int) -> list[Places]:
+    """Few enough at a time for memory, if each has this many samples."""
+    return np.array_split(origins, 1 + len(origins) * samples // 2**22)
 
 
 def repeat(period: int, horizon: int) -> Method:
@@ -52,6 +57,8 @@ class Inputs:
 
     lookback: int
     encoder: Encoder
+    # The latest call and its result: several readouts ask for the same inputs in turn.
+    _last: list[Any] = field(default_factory=list, compare=False)
 
     @property
     def samples(self) -> int:
@@ -59,30 +66,35 @@ class Inputs:
 
     def __call__(self, values: Floats32, origins: Places) -> tuple[Floats32, Floats32, Floats32]:
         """Inputs [n, size], and each window's mean and deviation [n, 1]."""
+        if not (self._last and self._last[0] is values and self._last[1] is origins):
+            self._last[:] = values, origins, *self._measure(values, origins)
+        return self._last[2], self._last[3], self._last[4]
+
+    def _measure(self, values: Floats32, origins: Places) -> tuple[Floats32, Floats32, Floats32]:
         window = ahead(values, origins - self.lookback, self.lookback)
         mean = window.mean(axis=1, keepdims=True)
         window -= mean
-        deviation = np.sqrt(np.einsum("ij,ij->i", window, window) / self.lookback)[
-            :, None
-        ] + np.float32(1e-6)
+        squares = np.einsum("ij,ij->i", window, window)[:, None]
+        deviation = np.sqrt(squares / self.lookback) + np.float32(1e-6)
         parts, size = [window], self.encoder.field_size
         if self.lookback > _MOST_INPUTS:
-            parts = [_resampled(window[:, :-_FINEST], _MOST_INPUTS - _FINEST), window[:, -_FINEST:]]
+            early = resampled(window, 0, self.lookback - _FINEST, _MOST_INPUTS - _FINEST)
+            parts = [early, window[:, -_FINEST:]]
         rest = self.encoder.encode(np.zeros(size))
         for length in (max(self.lookback // 6, 2), max(self.lookback // 2, 3)):
-            code = self.encoder.encode(_resampled(window[:, -length:], size) / deviation)
-            parts.append((code - rest) * (_GAIN * deviation))
+            late = resampled(window, max(self.lookback - length, 0), self.lookback, size)
+            parts.append((self.encoder.encode(late / deviation) - rest) * (_GAIN * deviation))
         return np.hstack([*parts, deviation, mean, np.ones_like(mean)]), mean, deviation
 
     def columns(self, kind: str, size: int) -> Places:
-        """`level` lets a forecast return to the channel's usual level, if it has one."""
+        """`kind` joins some of `window`, `codes` and `level` with " + ".
+
+        `level` lets a forecast return to the channel's usual level, if it has one.
+        """
         names = np.array(
             ["window"] * self.samples + ["codes"] * (size - self.samples - 2) + ["level"] * 2
         )
         return np.flatnonzero(np.isin(names, kind.split(" + ")))
-
-
-KINDS = ("window", "window + level", "codes", "codes + window", "codes + window + level")
 
 
 @dataclass(frozen=True)
@@ -118,25 +130,19 @@ class Moments:
         even: bool,
     ) -> "Moments":
         """With `even`, wild stretches count for less, so that they do not decide the fit."""
-        xx, xy, yy = [], [], 0.0
-        for values, places in zip(channels, origins, strict=True):
-            sums, usual = None, None
-            for part in np.array_split(
-                places, 1 + len(places) * (inputs.lookback + horizon) // 2**22
-            ):
+        xx: list[Any] = [0] * len(channels)
+        xy, yy = xx.copy(), 0.0
+        for index, (values, places) in enumerate(zip(channels, origins, strict=True)):
+            usual = None
+            for part in in_parts(places, inputs.lookback + horizon):
                 x, mean, deviation = inputs(values, part)
                 usual = usual or float(deviation.mean())
                 weight = np.sqrt(usual / (deviation + 0.1 * usual)) if even else np.float32(1)
-                x, y = (
-                    (x * weight).astype(float),
-                    ((ahead(values, part, horizon) - mean) * weight).astype(float),
-                )
-                products = x.T @ x, x.T @ y
-                sums = products if sums is None else (sums[0] + products[0], sums[1] + products[1])
+                x = (x * weight).astype(float)
+                y = ((ahead(values, part, horizon) - mean) * weight).astype(float)
+                xx[index] += x.T @ x
+                xy[index] += x.T @ y
                 yy += float(np.vdot(y, y))
-            assert sums is not None
-            xx.append(sums[0])
-            xy.append(sums[1])
         return cls(np.array(xx), np.array(xy), yy)
 
     def pooled(self) -> "Moments":
@@ -147,6 +153,10 @@ class Moments:
         own = self.pooled() if readout.shared else self
         weights = np.array(readout.matrices, float)
         return float(own.yy + np.vdot(weights, own.xx @ weights - 2 * own.xy))
+
+    def again(self, readout: Readout) -> Readout:
+        """The readout with the same settings, fitted to these examples."""
+        return next(self.solve(readout.inputs, readout.kind, readout.shared, (readout.penalty,)))
 
     def solve(
         self, inputs: Inputs, kind: str, shared: bool, penalties: tuple[float, ...]
@@ -164,10 +174,3 @@ class Moments:
                 xx + penalty * scale[:, None, None] * np.eye(len(used)), xy
             )
             yield Readout(inputs, kind, shared, penalty, list(matrices))
-
-
-def _resampled(rows: Floats32, size: int) -> Floats32:
-    """Averages of `size` nearly equal blocks; a short row repeats its samples."""
-    edges = np.arange(size + 1) * rows.shape[1] // size
-    sums = np.add.reduceat(rows, edges[:-1], axis=1)
-    return np.asarray(sums / np.maximum(np.diff(edges), 1).astype(np.float32))

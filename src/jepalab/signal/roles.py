@@ -8,11 +8,11 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from jepalab.arrays import Floats
 from jepalab.errors import InputError
-from jepalab.meters import Floats
 from jepalab.signal.table import Table
 
-Columns = Sequence[str | int] | str | int
+Columns = Sequence[str | int] | str | int | None
 
 MIN_ROWS, MAX_CHANNELS = 64, 256
 _TIME = re.compile(r"(t|ts|secs?|seconds|ms|year|epoch|unix|zeit|datum|elapsed)\b|time|date")
@@ -33,7 +33,7 @@ class Roles:
 
 def assign(table: Table, columns: Columns, labels: str | None, like: Sequence[str]) -> Roles:
     """`like` names channels seen before, which these must match; they may be constant here."""
-    wanted = [columns] if isinstance(columns, str | int) else columns
+    wanted = [columns] if isinstance(columns, str | int) else columns or ()
     chosen = list(dict.fromkeys(_find(table, name) for name in wanted))
     # Without names on one side there is only the order to go by.
     by_name = table.named and not all(name.isdecimal() for name in like)
@@ -179,8 +179,7 @@ def _why_not(table: Table, name: str, asked: bool) -> str:
         )
         if named or _counts(x) or _counts(x[::-1]):
             return "an index"
-        if (_LABEL.search(words) or words in ("y", "flag", "event", "gt")) and np.abs(
-            known
-        ).max() == 1:
+        is_called_so = _LABEL.search(words) or words in ("y", "flag", "event", "gt")
+        if is_called_so and np.abs(known).max() == 1:
             return "a label"
     return ""

@@ -2,21 +2,27 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from operator import itemgetter
 from typing import Any
 
 import numpy as np
 
-from jepalab.cube.checks import Floats32
+from jepalab.arrays import Floats32
 from jepalab.cube.encoder import Encoder
 from jepalab.errors import InputError
-from jepalab.signal import readouts, stored
+from jepalab.signal import readouts
 from jepalab.signal.kernels import Places, spread_out
 from jepalab.signal.readouts import Inputs, Method, Moments, Readout, ahead
-from jepalab.signal.series import Channel, count_between
+from jepalab.signal.series import JOINT, Channel, count_between
 
 BASELINES = ("last value", "seasonal repeat", "ridge")
 _EXAMPLES, _VALUES = 100_000, 20_000_000  # origins over all channels, and origins times steps
-_FEW_CHANNELS = 16  # more always share one readout
+_FEW = 16  # more channels than this always share one readout
+_FAMILIES = {
+    "ridge": ("window", "window + level"),
+    "codes": ("codes",),
+    "codes and window": ("codes + window", "codes + window + level"),
+}
 
 
 class History:
@@ -24,12 +30,11 @@ class History:
 
     def __init__(self, channels: Sequence[Channel], known: int, horizon: int) -> None:
         self.horizon, self.filled = horizon, [one.filled for one in channels]
-        self.moments = [one[:known].moments() for one in channels]
-        # A channel that has been constant so far has no scale of its own.
-        self.moments = [
-            (mean, deviation if np.ptp(one.values[:known]) else max(abs(mean), 1.0))
-            for one, (mean, deviation) in zip(channels, self.moments, strict=True)
-        ]
+        self.moments = []
+        for early in (one[:known] for one in channels):
+            mean, deviation = early.moments()
+            # A channel that has been constant so far has no scale of its own.
+            self.moments.append((mean, deviation if np.ptp(early.values) else max(abs(mean), 1.0)))
         self.channels = self.scaled(channels)
 
     def scaled(self, channels: Sequence[Channel]) -> list[Floats32]:
@@ -49,7 +54,7 @@ class History:
         for filled in self.filled:
             # A filled value is made from the next measured one, so at either end it would leak.
             sound = ~filled[places - 1] & ~filled[places + self.horizon - 1]
-            span = min(lookback, max(self.horizon, stored.JOINT))
+            span = min(lookback, max(self.horizon, JOINT))
             lost = count_between(filled, places - span, places + self.horizon)
             whole = sound & (lost <= (span + self.horizon) / 8)
             found.append(places[whole if whole.sum() > sound.sum() / 4 else sound])
@@ -59,14 +64,40 @@ class History:
             )
         return found
 
-    def errors(self, method: Method, origins: list[Places]) -> list[Floats32]:
+    def lessons(self, inputs: Inputs, stop: int) -> Moments:
+        """What the samples before `stop` teach."""
+        origins = self.origins(0, stop, inputs.lookback)
+        return Moments.of(inputs, self.channels, origins, self.horizon, even=True)
+
+    def errors(self, method: Method, origins: list[Places], lookback: int) -> list[Floats32]:
         """[origins, horizon] for each channel; NaN where the truth was not measured."""
-        found = []
-        for index, (values, places) in enumerate(zip(self.channels, origins, strict=True)):
-            error = ahead(values, places, self.horizon) - method(index, values, places)
-            error[ahead(self.filled[index], places, self.horizon)] = np.nan
-            found.append(error)
-        return found
+        return [
+            np.concatenate([self._error(method, index, x) for x in self._parts(places, lookback)])
+            for index, places in enumerate(origins)
+        ]
+
+    def mean_squares(
+        self, methods: Sequence[Method], origins: list[Places], lookback: int
+    ) -> list[float]:
+        """Of each method's errors, with every channel counting the same."""
+        sums, counts = np.zeros((len(origins), len(methods))), np.zeros((len(origins), 1))
+        for index, places in enumerate(origins):
+            for part in self._parts(places, lookback):
+                measured = ~ahead(self.filled[index], part, self.horizon)
+                counts[index] += np.count_nonzero(measured)
+                for number, method in enumerate(methods):
+                    squares = np.square(self._error(method, index, part), dtype=float)
+                    sums[index, number] += squares.sum(where=measured)
+        return list((sums / counts).mean(axis=0).tolist())
+
+    def _parts(self, places: Places, lookback: int) -> list[Places]:
+        return readouts.in_parts(places, lookback + self.horizon)
+
+    def _error(self, method: Method, index: int, places: Places) -> Floats32:
+        values = self.channels[index]
+        error: Floats32 = ahead(values, places, self.horizon) - method(index, values, places)
+        error[ahead(self.filled[index], places, self.horizon)] = np.nan
+        return error
 
 
 @dataclass(frozen=True)
@@ -107,76 +138,53 @@ def choose(
     reach = max(lookbacks + cycles)
     held = history.origins(training, known, reach)
 
-    # The best setting of each family at each lookback.
-    rivals: dict[str, list[tuple[float, Readout]]] = {
-        "ridge": [],
-        "codes": [],
-        "codes and window": [],
-    }
-    for inputs in (Inputs(length, encoder) for length in lookbacks):
-        lessons = Moments.of(
-            inputs, channels, history.origins(0, training, inputs.lookback), horizon, True
-        )
-        exam = Moments.of(inputs, channels, held, horizon, False)
-        options: dict[str, list[tuple[float, Readout]]] = {name: [] for name in rivals}
-        for shared in (True, False)[: 2 if 1 < len(channels) <= _FEW_CHANNELS else 1]:
-            judge = exam.pooled() if shared else exam
-            for kind in readouts.KINDS:
-                family = (
-                    "ridge"
-                    if "codes" not in kind
-                    else "codes and window"
-                    if "window" in kind
-                    else "codes"
-                )
-                found = lessons.solve(inputs, kind, shared, readouts.PENALTIES)
-                options[family].append(
-                    min(((judge.error(one), one) for one in found), key=lambda x: x[0])
-                )
-        for name, tried in options.items():
-            rivals[name].append(min(tried, key=lambda x: x[0]))
-
-    teams = {name: [min(tried, key=lambda x: x[0])[1]] for name, tried in rivals.items()}
-    # Lookbacks err in different ways, so the mean of the best two is often better than either.
-    teams["codes and window, two lookbacks"] = [
-        one for _, one in sorted(rivals["codes and window"], key=lambda x: x[0])[:2]
-    ]
+    teams = _teams(history, [Inputs(length, encoder) for length in lookbacks], training, held)
     repeats = [readouts.repeat(period, horizon) for period in cycles]
     methods: dict[str, Method] = {
         "last value": readouts.repeat(1, horizon),
-        "seasonal repeat": min(repeats, key=lambda one: mean_square(history.errors(one, held))),
+        "seasonal repeat": repeats[np.argmin(history.mean_squares(repeats, held, reach))],
     }
     methods |= {name: _mean_of(team) for name, team in teams.items()}
-    errors = {name: mean_square(history.errors(method, held)) for name, method in methods.items()}
+    errors = dict(zip(methods, history.mean_squares([*methods.values()], held, reach), strict=True))
     best = min(errors, key=errors.__getitem__)
 
-    misses = history.errors(methods[best], held)
+    misses = history.errors(methods[best], held, reach)
     early, late = zip(*(np.array_split(miss, 2) for miss in misses), strict=True)
     measured = share_within(late, _margins(early, coverage)) if all(map(len, late)) else None
     if refit:
-        moments = {
-            inputs.lookback: Moments.of(
-                inputs, channels, history.origins(0, known, inputs.lookback), horizon, True
-            )
-            for inputs in {
-                one.inputs.lookback: one.inputs for team in teams.values() for one in team
-            }.values()
-        }
+        used = {one.inputs.lookback: one.inputs for team in teams.values() for one in team}
+        lessons = {length: history.lessons(inputs, known) for length, inputs in used.items()}
         for name, team in teams.items():
-            fits = (
-                moments[one.inputs.lookback].solve(one.inputs, one.kind, one.shared, (one.penalty,))
-                for one in team
-            )
-            methods[name] = _mean_of([next(fit) for fit in fits])
+            methods[name] = _mean_of([lessons[one.inputs.lookback].again(one) for one in team])
     return Choice(methods, best, errors, _margins(misses, coverage), measured, reach)
+
+
+def _teams(
+    history: History, windows: list[Inputs], training: int, held: list[Places]
+) -> dict[str, list[Readout]]:
+    """For each family of readouts, the one or two that do best at the origins `held`."""
+    channels, by_error = history.channels, itemgetter(0)
+    rivals: dict[str, list[tuple[float, Readout]]] = {name: [] for name in _FAMILIES}
+    for inputs in windows:
+        lessons = history.lessons(inputs, training)
+        exam = Moments.of(inputs, channels, held, history.horizon, even=False)
+        judges = {True: exam.pooled()} | ({False: exam} if 1 < len(channels) <= _FEW else {})
+        for name, kinds in _FAMILIES.items():
+            tried = (
+                (judge.error(one), one)
+                for shared, judge in judges.items()
+                for kind in kinds
+                for one in lessons.solve(inputs, kind, shared, readouts.PENALTIES)
+            )
+            rivals[name].append(min(tried, key=by_error))
+    ranked = {name: [one for _, one in sorted(x, key=by_error)] for name, x in rivals.items()}
+    # Lookbacks err in different ways, so the mean of the best two is often better than either.
+    pair = {"codes and window, two lookbacks": ranked["codes and window"][:2]}
+    return {name: found[:1] for name, found in ranked.items()} | pair
 
 
 def _mean_of(team: list[Readout]) -> Method:
     return lambda *given: np.mean([one(*given) for one in team], axis=0)
-
-
-def mean_square(errors: Sequence[Floats32]) -> float:
-    return float(np.mean([np.nanmean(np.square(error, dtype=float)) for error in errors]))
 
 
 def _margins(errors: Sequence[Floats32], coverage: float) -> list[Floats32]:

@@ -10,14 +10,15 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
+from jepalab.arrays import Floats
 from jepalab.errors import InputError
-from jepalab.meters import Floats
 from jepalab.signal import cells, sources, timeline
 from jepalab.signal.roles import MIN_ROWS, Columns, assign
 from jepalab.signal.timeline import Timeline
 
 Mask = NDArray[np.bool_]
 
+JOINT = 32  # filled samples between two files joined as one, so that no window spans both
 
 log = logging.getLogger(__name__)
 
@@ -33,21 +34,14 @@ class Channel:
 
     def moments(self) -> tuple[float, float]:
         """The measured values' mean and deviation; for a constant, a trace of its size."""
-        known = (
-            self.values[~self.filled]
-            if self.filled.any() and not self.filled.all()
-            else self.values
-        )
+        is_mixed = self.filled.any() and not self.filled.all()
+        known = self.values[~self.filled] if is_mixed else self.values
         mean = float(known.mean(dtype=float))
         largest = max(float(known.max()) - mean, mean - float(known.min()))
         if known.min() == known.max():
             return mean, 1e-6 * abs(mean) or 1e-6
-        return mean, largest * float(
-            ((known - mean) / largest).std(dtype=float)
-        )  # squares may overflow
-
-    def filled_between(self, starts: NDArray[Any], stops: NDArray[Any]) -> NDArray[np.intp]:
-        return count_between(self.filled, starts, stops)
+        scaled = (known - mean) / largest  # or its squares might overflow
+        return mean, largest * float(scaled.std(dtype=float))
 
 
 @dataclass(frozen=True)
@@ -87,7 +81,7 @@ class Series:
 
     def normal_samples(self, train: Any, leave: int) -> int:
         """How many samples lie before a row number or a date, with at least `leave` after it."""
-        count = self._samples_before("--train", str(train).strip())
+        count = self._samples_before(str(train).strip())
         if count < MIN_ROWS:
             raise InputError(
                 f"--train {train} is too short: at least {MIN_ROWS} rows must be normal"
@@ -99,7 +93,7 @@ class Series:
             )
         return count
 
-    def _samples_before(self, option: str, text: str) -> int:
+    def _samples_before(self, text: str) -> int:
         line = self.timeline
         if re.fullmatch(r"-?\d+", text):
             if line.rows is None or int(text) <= 0:
@@ -108,17 +102,17 @@ class Series:
                 return len(self) + int(text) - line.source_rows
             early = np.flatnonzero((line.rows >= 0) & (line.rows < int(text)))
             if line.rows[0] >= int(text):
-                raise InputError(f"{option} {text}: {self.name} is not in time order; give a date")
+                raise InputError(f"--train {text}: {self.name} is not in time order; give a date")
             return int(early[-1]) + 1
         orders = cells.date_orders(text)
         readings = {order: cells.stamps(pl.Series([text]), order) for order in orders}
         valid = {x[0] for x in readings.values() if not np.isnat(x[0])}
         if len(valid) != 1:
             raise InputError(
-                f"{option} takes a number of rows or a date like 2024-03-31, not {text!r}"
+                f"--train takes a number of rows or a date like 2024-03-31, not {text!r}"
             )
         if line.times is None or not line.is_dated:
-            raise InputError(f"{option} {text}: {self.name} has no dates; give a number of rows")
+            raise InputError(f"--train {text}: {self.name} has no dates; give a number of rows")
         return int(np.argmax(np.append(line.times >= valid.pop(), True)))
 
 

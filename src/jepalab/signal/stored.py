@@ -1,7 +1,6 @@
 """`signal fit`: a model of normal, kept as a run."""
 
 import logging
-import os
 from collections.abc import Callable
 from dataclasses import asdict, dataclass
 from pathlib import Path
@@ -11,19 +10,18 @@ import numpy as np
 from threadpoolctl import threadpool_limits
 
 from jepalab import linear, runs
-from jepalab.cube.definition import Reservoir
 from jepalab.cube.encoder import Encoder
 from jepalab.cube.meters import filtering, prediction
 from jepalab.errors import InputError, check_seed
+from jepalab.folders import AnyPath
 from jepalab.signal import normal, series, sources
 from jepalab.signal.gauges import Gauge
 from jepalab.signal.meters import recording
 from jepalab.signal.normal import Normal
 from jepalab.signal.roles import Columns
-from jepalab.signal.series import Channel, Series
+from jepalab.signal.series import JOINT, Channel, Series
 
 KIND = "signal"
-JOINT = 32  # filled samples between two files, so that no window spans both
 _KEPT_SAMPLES = 1_000_000  # the latest, for forecasts and plots
 _NUMBERS = ("centre", "span", "longest_flat", "line", "samples")
 
@@ -49,7 +47,7 @@ class Model:
 
 def fit(
     *data: sources.Source,
-    out: str | os.PathLike[str],
+    out: AnyPath,
     columns: Columns = (),
     train: Any = None,
     force: bool = False,
@@ -75,7 +73,7 @@ def fit(
         for index in range(len(names))
     ]
 
-    tensors = {f"encoder/{key}": x for key, x in encoder.reservoir._asdict().items()}
+    tensors = encoder.packed("encoder")
     entries = []
     with threadpool_limits(1, "blas"):
         for index, channel in enumerate(channels):
@@ -95,31 +93,17 @@ def fit(
     return scores | {"run": str(folder)}
 
 
-def load(folder: str | os.PathLike[str]) -> Model:
+def load(folder: AnyPath) -> Model:
     stored = runs.load(folder := Path(folder), KIND)
     record, tensors = stored.record, stored.tensors
     with runs.reading(folder):
-        weights = Reservoir(*(tensors[f"encoder/{key}"] for key in Reservoir._fields))
-        encoder = Encoder(**record["encoder"]).with_reservoir(weights)
+        encoder = Encoder(**record["encoder"]).unpacked(tensors, "encoder")
         normals, channels = {}, []
         for index, entry in enumerate(record["channels"]):
-            gauges = []
-            for number, settings in enumerate(entry["gauges"]):
-                at = f"{index}/{number}/"
-                fitted = [tensors[at + key] for key in ("matrix", "offset") if at + key in tensors]
-                arrays: dict[str, Any] = {
-                    key: tensors[at + key] for key in ("units", "bank", "full")
-                }
-                if any(
-                    len(x) and x.shape[1:] != (encoder.code_size,)
-                    for x in (arrays["bank"], arrays["full"])
-                ):
-                    raise InputError(f"{folder / runs.RECORD}: the encoder does not fit the codes")
-                gauges.append(
-                    Gauge(
-                        **settings, **arrays, predictor=linear.Affine(*fitted) if fitted else None
-                    )
-                )
+            gauges = [
+                _gauge(settings, tensors, f"{index}/{number}/", encoder.code_size)
+                for number, settings in enumerate(entry["gauges"])
+            ]
             numbers = {key: entry[key] for key in _NUMBERS}
             normals[entry["name"]] = Normal(
                 **numbers, gauges=gauges, calibration=tensors[f"{index}/calibration"]
@@ -128,6 +112,14 @@ def load(folder: str | os.PathLike[str]) -> Model:
                 Channel(entry["name"], tensors[f"{index}/values"], tensors[f"{index}/filled"])
             )
         return Model(folder, encoder, normals, channels, record["step"])
+
+
+def _gauge(settings: dict[str, Any], tensors: dict[str, Any], at: str, size: int) -> Gauge:
+    arrays = {key: tensors[at + key] for key in ("units", "bank", "full")}
+    if any(len(x) and x.shape[1:] != (size,) for x in (arrays["bank"], arrays["full"])):
+        raise TypeError("the encoder does not fit the codes")  # the kernels check no bounds
+    fitted = [tensors[at + key] for key in ("matrix", "offset") if at + key in tensors]
+    return Gauge(**settings, **arrays, predictor=linear.Affine(*fitted) if fitted else None)
 
 
 def _packed(learned: Normal, channel: Channel) -> tuple[dict[str, Any], dict[str, Any]]:

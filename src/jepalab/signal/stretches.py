@@ -5,8 +5,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from jepalab.cube.checks import Floats32
-from jepalab.cube.kernels.lanes import kernel
+from jepalab.arrays import Floats32
+from jepalab.cpu.compiling import kernel
 
 _FREE, _SKIRT, _TAKEN = range(3)
 

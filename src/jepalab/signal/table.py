@@ -33,10 +33,13 @@ def check_size(name: str, count: int) -> None:
 
 
 def unique_names(names: Iterable[Any]) -> list[str]:
-    found: list[str] = []
+    found: dict[str, None] = {}
     for index, name in enumerate(" ".join(str(name).split()) for name in names):
-        found.append(f"{name} ({index})" if name and name in found else name or f"Unnamed: {index}")
-    return found
+        unique = name or f"Unnamed: {index}"
+        while unique in found:
+            unique += f" ({index})"
+        found[unique] = None
+    return list(found)
 
 
 class TextColumn:

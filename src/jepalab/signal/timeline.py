@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from jepalab.meters import Floats
+from jepalab.arrays import Floats
 
 _HOUR = 3_600_000_000  # in microseconds
 _DAY = 24 * _HOUR
@@ -130,9 +130,8 @@ def _in_order(at: Floats, channels: list[Floats], notes: list[str]) -> NDArray[n
     if (steps < 0).any():
         # Sorting rows that a clock has stamped twice over would shuffle two stretches together.
         short = np.median(sorted_steps) / 2
-        if (sorted_steps < short).sum() > (np.abs(steps) < short).sum() and (
-            steps < 0
-        ).mean() < 0.2:
+        is_shuffled = (sorted_steps < short).sum() > (np.abs(steps) < short).sum()
+        if is_shuffled and (steps < 0).mean() < 0.2:
             notes.append(f"the clock goes back after row {rows[np.argmax(steps < 0)]:,}")
             return rows
     if (np.diff(order) < 0).any():

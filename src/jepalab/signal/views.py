@@ -5,8 +5,7 @@ from functools import cached_property
 import numpy as np
 from numpy.typing import NDArray
 
-from jepalab.cube.checks import Floats32
-from jepalab.meters import Floats
+from jepalab.arrays import Floats, Floats32
 from jepalab.signal.kernels import Places, block_means
 
 FIELD = 32

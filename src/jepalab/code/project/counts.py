@@ -8,16 +8,17 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from jepalab.arrays import Floats32
 from jepalab.code.project.lexicon import FIRST_ATOM, HOLE
 from jepalab.code.project.text import Text, atoms, file_of
 from jepalab.code.vocabulary import Ids
-from jepalab.cube.checks import Floats32
-from jepalab.cube.kernels.lanes import inlined, kernel
-from jepalab.cube.kernels.threads import share, threads_for
+from jepalab.cpu.compiling import inlined, inner, kernel
+from jepalab.cpu.threads import share, threads_for
 
 SIDE = 4  # lengths of context on each side
 PATTERNS = SIDE * SIDE
-CORPUS, FILE, NEAR = range(3)
+FILE, NEAR = 1, 2  # scopes; 0 is the corpus
+CELLS = 3 * PATTERNS
 NEARBY = 60  # tokens on each side
 REACH = 4096  # "the file" ends this far from the hole, so that time grows linearly
 MAX_COUNTED = 2_000_000  # tokens of the corpus
@@ -62,10 +63,10 @@ class Counts:
     def twins(self, text: Text) -> Ids:
         """For each file, the corpus file that is an earlier or equal version of it, if any."""
         places = atoms(text)
-        keys = np.empty((PATTERNS, len(places)), np.int64)
+        keys = np.empty((1, len(places)), np.int64)
         _keys(text.ids, places, np.zeros_like(places), keys)
         longest, found = self.table[-1], np.full(len(text.starts) - 1, NO_FILE, np.int32)
-        for file, part in enumerate(np.split(keys[-1], np.searchsorted(places, text.starts[1:-1]))):
+        for file, part in enumerate(np.split(keys[0], np.searchsorted(places, text.starts[1:-1]))):
             low, high = (np.searchsorted(longest, np.unique(part) + end) for end in (0, _FILES))
             seen = np.unique(np.minimum(low[:, None] + np.arange(8), high[:, None] - 1)[high > low])
             votes = np.bincount(np.unique(longest[seen]) % _FILES, minlength=1)
@@ -78,11 +79,11 @@ class Counts:
         places = atoms(corpus)
         holes = places[:: 1 + len(places) // 20_000]
         files = file_of(corpus, holes)
-        hits, totals = np.zeros((2, len(holes), 3 * PATTERNS), np.float32)
+        hits, totals = np.zeros((2, len(holes), CELLS), np.float32)
         _tally(self.table, corpus, np.ascontiguousarray(holes), files, files % _FILES, hits, totals)
         seen = hits.any(axis=1)
         right, anything = hits[seen] / (totals[seen] + 1), totals[seen] / (totals[seen] + 1)
-        weights = np.ones(3 * PATTERNS, np.float32)
+        weights = np.ones(CELLS, np.float32)
         for _ in range(200):  # each round raises the likelihood; the ones are a weak prior
             gain, cost = (1 / (x @ weights) @ x for x in (right, anything))
             weights = (weights * gain + 0.1) / (cost + 0.1)
@@ -107,23 +108,20 @@ def _context(ids: Any, place: int, pattern: int) -> int:
 
 @kernel
 def _keys(ids: Any, places: Any, files: Any, keys: Any) -> None:
-    for pattern in range(PATTERNS):
+    """The last row of `keys` is for the longest pattern."""
+    for row, pattern in enumerate(range(PATTERNS - len(keys), PATTERNS)):
         for i, place in enumerate(places):
-            keys[pattern, i] = _context(ids, place, pattern) | ids[place] << _FILE_BITS | files[i]
+            keys[row, i] = _context(ids, place, pattern) | ids[place] << _FILE_BITS | files[i]
 
 
-@kernel
+@inner
 def _scratch() -> tuple[Any, Any, Any, Any]:
     room = 2 * REACH + 2 * NEARBY + PATTERNS * _SAMPLE + 2
-    return (
-        np.empty(room, np.int32),
-        np.empty(room, np.int32),
-        np.empty(3 * PATTERNS, np.float32),
-        np.empty(3 * PATTERNS, np.float32),
-    )
+    tokens, cells = np.empty(room, np.int32), np.empty(room, np.int32)
+    return tokens, cells, np.empty(CELLS, np.float32), np.empty(CELLS, np.float32)
 
 
-@kernel
+@inner
 def _sightings(table: Any, text: Any, hole: int, file: int, own: int, scratch: Any) -> int:
     """List tokens seen in contexts like the hole's, each with its scope and longest pattern.
 
@@ -161,19 +159,16 @@ def _sightings(table: Any, text: Any, hole: int, file: int, own: int, scratch: A
     return n
 
 
-@kernel
+@inner
 def _accumulate(cells: Any, towards: int) -> None:
     """Running sums over both lengths, in the file's two scopes: up to longer patterns, or down."""
     for scope in (FILE, NEAR):
-        grid = cells[scope * PATTERNS : (scope + 1) * PATTERNS].reshape(SIDE, SIDE)[
-            ::towards, ::towards
-        ]
-        for i in range(1, SIDE):
-            for j in range(SIDE):
-                grid[i, j] += grid[i - 1, j]
-        for i in range(SIDE):
-            for j in range(1, SIDE):
-                grid[i, j] += grid[i, j - 1]
+        grid = cells[scope * PATTERNS : (scope + 1) * PATTERNS][::towards]
+        for at in range(SIDE, PATTERNS):
+            grid[at] += grid[at - SIDE]
+        for at in range(PATTERNS):
+            if at % SIDE:
+                grid[at] += grid[at - 1]
 
 
 @kernel
@@ -185,7 +180,8 @@ def _tally(table: Any, text: Any, holes: Any, files: Any, own: Any, hits: Any, t
             if tokens[i] == text.ids[hole]:
                 hits[row, cells[i]] += strides[cells[i]]
         _accumulate(hits[row], -1)
-        totals[row] = total
+        for cell in range(CELLS):
+            totals[row, cell] = total[cell]
 
 
 @kernel
@@ -202,21 +198,21 @@ def _shortlist(
 ) -> None:
     scratch = _scratch()
     tokens, cells, strides, totals = scratch
-    mass, claim = np.zeros((2, lexicon), np.float32)
+    mass, claim = np.zeros(lexicon, np.float32), np.zeros(lexicon, np.float32)
     size = best.shape[1]
-    ranks = np.empty(size, np.float32)
+    ranks, worth = np.empty(size, np.float32), np.empty(CELLS, np.float32)
     for row, hole in enumerate(holes):
         n = _sightings(table, text, hole, files[row], own[row], scratch)
-        worth = weights * strides / (totals + np.float32(1))
+        for cell in range(CELLS):
+            worth[cell] = weights[cell] * strides[cell] / (totals[cell] + np.float32(1))
         _accumulate(worth, 1)
         total = 1e-30
         for i in range(n):
             mass[tokens[i]] += worth[cells[i]]
             total += worth[cells[i]]
         # Names close by deserve a place whatever the counts say, the more so if seldom used.
-        for at in range(
-            max(text.starts[files[row]], hole - 200), min(text.starts[files[row] + 1], hole + 200)
-        ):
+        first, last = text.starts[files[row]], text.starts[files[row] + 1]
+        for at in range(max(first, hole - 200), min(last, hole + 200)):
             if at != hole and text.ids[at] >= FIRST_ATOM:
                 pull = (0.2 if text.form[at] == text.form[hole] else 0.02) / (10 + abs(at - hole))
                 claim[text.ids[at]] = max(claim[text.ids[at]], pull)

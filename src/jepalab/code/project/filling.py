@@ -30,7 +30,7 @@ from jepalab.code.project.lexicon import (
 from jepalab.code.project.ranker import Ranker
 from jepalab.code.project.text import MARGIN, Text, lay_out
 from jepalab.code.vocabulary import Ids
-from jepalab.cube.kernels.lanes import inlined, kernel
+from jepalab.cpu.compiling import inlined, kernel
 
 Span = tuple[int, ...]  # in a shape, HOLE stands for any token but a bracket
 Key = TypeVar("Key")
@@ -153,9 +153,8 @@ def _ask(model: Ranker, lexicon: Lexicon, ids: Ids, hole: int, max_span: int) ->
         fitting = fitting or {
             s: w for s, w in weights.items() if not len(_unmatched(np.array(s, np.int32)))
         }
-        fitting[(HOLE,)] += sum(fitting.values()) * (
-            len(fitting) > 1
-        )  # one token is the usual question
+        if len(fitting) > 1:  # one token is the usual question
+            fitting[(HOLE,)] += sum(fitting.values())
     best = _best(fitting, _SHAPES)
     total = sum(weight for _, weight in best)
     question.shapes = {(HOLE,): 1e-3} | {shape: weight / total for shape, weight in best}
@@ -184,42 +183,36 @@ def _sightings(corpus: Text, question: _Question, max_span: int) -> dict[Span, C
     at = MARGIN + question.hole
     left, right = own[at - 4 : at][::-1].copy(), own[at + 1 : at + 5].copy()
     found: dict[Span, Counter[Span]] = defaultdict(Counter)
+    shape = max_span, _SIGHTINGS
     for ids, worth in ((corpus.ids, 1.0), (own, 30.0)):
-        starts, weights = _matches(ids, left, right, max_span)
-        for length, weight in enumerate(weights, 1):
-            best = np.argsort(-weight, kind="stable")[:_SIGHTINGS]
-            best = best[weight[best] > 0]
-            spans = ids[starts[best, None] + np.arange(length)].tolist()
-            for span, value in zip(
-                spans, (weight[best] * worth * SPAN_CHANCES[length - 1]).tolist(), strict=True
-            ):
-                found[_shape(span)][tuple(span)] += value
+        starts, weights = np.zeros(shape, np.int64), np.ones(shape)
+        _matches(ids, left, right, starts, weights)
+        for length, chance in enumerate(SPAN_CHANCES[:max_span], 1):
+            seen = weights[length - 1] > 1
+            spans = ids[starts[length - 1, seen, None] + np.arange(length)].tolist()
+            for span, weight in zip(spans, weights[length - 1, seen].tolist(), strict=True):
+                found[_shape(span)][tuple(span)] += weight * worth * chance
     return found
 
 
 @kernel
-def _matches(ids: Any, left: Any, right: Any, max_span: int) -> tuple[Any, Any]:
-    """The places whose neighbours best match the hole's, with a weight for each span length."""
-    starts, weights, n = np.empty(4096, np.int64), np.zeros((max_span, 4096)), 0
-    least = 1.0
+def _matches(ids: Any, left: Any, right: Any, starts: Any, weights: Any) -> None:
+    """For each span length, the places whose neighbours best match the hole's, best first."""
+    max_span, kept = starts.shape
     for at in range(MARGIN, len(ids) - MARGIN):
         if ids[at - 1] != left[0] and len(ids) > 4 * REACH:
             continue
-        before, best = _likeness(ids, at - 1, -1, left), 0.0
-        weights[:, n] = 0
-        for length in range(1, max_span + 1):
-            if ids[at + length - 1] <= HOLE:
+        before = _likeness(ids, at - 1, -1, left)
+        for row in range(max_span):
+            if ids[at + row] <= HOLE:
                 break
-            weight = before * _likeness(ids, at + length, 1, right)
-            weights[length - 1, n] = weight if weight > 1 else 0
-            best = max(best, weight)
-        if best > least:
-            starts[n], n = at, n + 1
-        if n == len(starts):  # full: keep the better half
-            tops = np.array([weights[:, i].max() for i in range(n)])
-            keep, n = np.argsort(-tops)[: n // 2], n // 2
-            least, starts[:n], weights[:, :n] = tops[keep[-1]], starts[keep], weights[:, keep]
-    return starts[:n], weights[:, :n]
+            weight, slot = before * _likeness(ids, at + row + 1, 1, right), kept - 1
+            if weight > weights[row, slot]:
+                while slot and weight > weights[row, slot - 1]:
+                    starts[row, slot] = starts[row, slot - 1]
+                    weights[row, slot] = weights[row, slot - 1]
+                    slot -= 1
+                starts[row, slot], weights[row, slot] = at, weight
 
 
 @inlined

@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from jepalab.code.vocabulary import Ids
-from jepalab.cube.kernels.lanes import kernel
+from jepalab.cpu.compiling import inner, kernel
 
 # The first two hold a space, so no token is spelled like them.
 RESERVED = ("no token", "the hole", "(", "#(", "[", "{", "#{", ")", "]", "}")
@@ -108,10 +108,15 @@ def _read_spellings(letters: Any, edges: Any, kind: Any, stem: Any, trigrams: An
         stem[number], trigrams[number] = hashed, bits
 
 
-@kernel
+@inner
 def _kind(token: Any) -> int:
     first, second, last = token[0], token[min(1, len(token) - 1)], token[-1]
-    slash, dot = (token[1:] == ord("/")).any(), (token[1:] == ord(".")).any()
+    slash = dot = dash = letter = False
+    for at, byte in enumerate(token):
+        slash |= at > 0 and byte == ord("/")
+        dot |= at > 0 and byte == ord(".")
+        dash |= byte == ord("-")
+        letter |= 97 <= byte | 32 <= 122 or byte > 127
     if (last == ord('"') and first != ord("\\")) or first == ord('"'):
         return STRING if len(token) < 24 else LONG_STRING
     if 48 <= first <= 57 or (first in (ord("-"), ord("+")) and 48 <= second <= 57):
@@ -124,7 +129,7 @@ def _kind(token: Any) -> int:
         return FULL_KEYWORD if slash or second == ord(":") else KEYWORD
     if first == ord("%"):
         return ARGUMENT
-    if not ((token | 32 >= 97) & (token | 32 <= 122) | (token > 127)).any():
+    if not letter:
         return OPERATOR
     if first == ord("."):
         return METHOD
@@ -139,4 +144,4 @@ def _kind(token: Any) -> int:
     for ending, kind in ((63, QUESTION), (33, COMMAND), (35, GENSYM), (42, EARMUFFED)):  # ? ! # *
         if last == ending:
             return kind
-    return LETTER if len(token) < 3 else PHRASE if (token == ord("-")).any() else WORD
+    return LETTER if len(token) < 3 else PHRASE if dash else WORD

@@ -7,19 +7,20 @@ from typing import Any, Self
 
 import numpy as np
 
-from jepalab.code.model import Learner
+from jepalab.arrays import Floats
+from jepalab.code.model import Learner, mean_by_owner
 from jepalab.code.project.batches import Batcher, Holes, Problem, present
-from jepalab.code.project.counts import MAX_COUNTED, NO_FILE, Counts, Shortlist
+from jepalab.code.project.counts import CELLS, MAX_COUNTED, NO_FILE, Counts, Shortlist
 from jepalab.code.project.lexicon import FIRST_ATOM, Lexicon
 from jepalab.code.project.text import Text, file_of, lay_out
 from jepalab.code.recipe import Recipe
 from jepalab.code.vocabulary import Ids, pack_tokens, unpack_tokens
 from jepalab.errors import InputError
-from jepalab.meters import Floats
 from jepalab.nn.backend import Array, Backend
 
 CANDIDATES = 80
-_ROWS, _FEW_ROWS = 256, 16  # only these batch sizes are ever compiled
+# Holes in one call, with candidates and without. The work on more would not fit a core's cache.
+_ROWS, _BARE_ROWS = 32, 256
 _CHUNK = 4096  # holes in memory at once
 
 
@@ -89,16 +90,15 @@ class Ranker(Learner):
     ) -> Self:
         lexicon, corpus = Lexicon(unpack_tokens(tensors)[0], record["known"]), tensors["corpus"]
         # The kernels check no bounds.
-        if not 0 <= corpus.min() <= corpus.max() < len(lexicon.tokens) or tensors[
-            "counts"
-        ].shape != (48,):
+        is_known = 0 <= corpus.min() <= corpus.max() < len(lexicon.tokens)
+        if not is_known or tensors["counts"].shape != (CELLS,):
             raise TypeError("its corpus does not fit its tokens")
         files = np.split(corpus.astype(np.int32), tensors["sizes"].cumsum()[:-1])
         return cls(recipe, backend, lexicon, files, record["seed"], tensors["counts"])
 
     def batch_embeddings(self, block: Holes) -> Floats:
         axes = block.answer.ndim
-        rows = [x.reshape(-1, *x.shape[axes:])[:_ROWS] for x in block[:-1]]
+        rows = [x.reshape(-1, *x.shape[axes:])[:_BARE_ROWS] for x in block[:-1]]
         return self.apply("predict", Holes._make([*rows, block.key.ravel()[:2]]))[0]
 
     def rank(
@@ -108,18 +108,22 @@ class Ranker(Learner):
         places: Ids,
         own: Ids | None = None,
         size: int = CANDIDATES,
-        adjust: Callable[[Shortlist, Ids], None] | None = None,
+        sift: Callable[[Shortlist, Ids], Array] | None = None,
     ) -> Iterator[Ranking]:
         """Treat each place as a hole, a chunk at a time. `lexicon` extends the model's own.
 
-        `own` names, for each file, the training file that it is a version of.
+        `own` names, for each file, the training file that it is a version of. `sift` may change
+        the holes' shortlists, and gives the rows that are worth ranking.
         """
         own = np.full(len(text.starts), NO_FILE) if own is None else own
         for first in range(0, len(places), _CHUNK):
             some = places[first : first + _CHUNK].astype(np.int32)
             listed = self.counts.shortlist(text, some, own, size, len(lexicon.tokens))
-            if adjust:
-                adjust(listed, some)
+            if sift:
+                rows = sift(listed, some)
+                some, listed = some[rows], Shortlist._make(x[rows] for x in listed)
+                if not len(some):
+                    continue
             holes = present(text, lexicon, some, listed, own[file_of(text, some)] != NO_FILE)
             alone, mixed = map(softmax, self.apply("rank", holes))
             yield Ranking(some, holes, listed.tokens, listed.chance, alone, mixed)
@@ -129,29 +133,21 @@ class Ranker(Learner):
         lexicon = self.lexicon.copy()
         text = lay_out([lexicon.encode(form) for form in forms])
         places = np.union1d(np.flatnonzero(text.end), text.starts[:-1]).astype(np.int32)
-        owner = file_of(text, places)
-        sums: Any = None
-        for first in range(0, len(places), 4 * _CHUNK):
-            part = slice(first, first + 4 * _CHUNK)
+
+        def vectors(part: slice) -> Floats:
             none = np.zeros((len(places[part]), 0), np.int32)
             holes = present(text, lexicon, places[part], Shortlist(none, none.astype(np.float32)))
-            vectors = self.apply("predict", holes)[0]
-            sums = np.zeros((len(forms), vectors.shape[1])) if sums is None else sums
-            owners, starts = np.unique(owner[part], return_index=True)
-            sums[owners] += np.add.reduceat(vectors, starts, dtype=float)
-        return np.asarray(sums / np.bincount(owner)[:, None], np.float32)
+            return self.apply("predict", holes)[0]
+
+        return mean_by_owner(vectors, file_of(text, places))
 
     def apply(self, name: str, holes: Holes) -> list[Floats]:
         """The outputs of the recipe's function of this name."""
-        n = len(holes.context)
-        size, outputs = _ROWS if n > _FEW_ROWS else _FEW_ROWS, []
-        for first in range(0, n, size):
-            rows = (
-                slice(first, first + size)
-                if first + size <= n
-                else np.arange(first, first + size) % n
-            )
-            outputs.append(self.call(name, holes.rows(rows)))
+        n, size = len(holes.context), _ROWS if holes.words.size else _BARE_ROWS
+        whole = n - n % size
+        chunks: list[Any] = [slice(first, first + size) for first in range(0, whole, size)]
+        chunks += [np.arange(whole, whole + size) % n] if whole < n else []
+        outputs = [self.call(name, holes.rows(rows)) for rows in chunks]
         return [np.concatenate(parts)[:n] for parts in zip(*outputs, strict=True)]
 
 

@@ -12,10 +12,9 @@ from jepalab.code.project import filling, lexicon
 from jepalab.code.project.lexicon import FIRST_ATOM, HOLE, Lexicon
 from jepalab.code.project.ranker import Ranker, softmax
 from jepalab.code.project.text import MARGIN, Text, atoms, file_of, lay_out
+from jepalab.code.scoring import Scores, percent
 from jepalab.code.vocabulary import Ids
 from jepalab.errors import InputError
-
-Scores = dict[str, Any]
 
 HOLES, _BRACKET_HOLES, _SPAN_HOLES = 8192, 400, 200
 _FAMILIES = {
@@ -82,7 +81,7 @@ def score(model: Ranker, files: Sequence[Sequence[str]], tables: bool = False) -
     hits["frequent"] = truth == FIRST_ATOM + frequency[FIRST_ATOM:].argmax()
 
     def row(right: dict[str, Any], places: Ids, rows: Any = slice(None)) -> Scores:
-        found = {f"{who}_acc_pct": _percent(hit[rows]) for who, hit in right.items()}
+        found = {f"{who}_acc_pct": percent(hit[rows]) for who, hit in right.items()}
         interval = _interval(right["val"][rows], text, places[rows])
         return {
             "n": len(places[rows]),
@@ -107,9 +106,9 @@ def score(model: Ranker, files: Sequence[Sequence[str]], tables: bool = False) -
     # Every method gets brackets from their balance, so all share the marks for those.
     share = float((text.ids[tokens] < FIRST_ATOM).mean())
     rows["class"] = {
-        key: share * (_percent(closed) or 0) + (1 - share) * (rows["nonbracket"][key] or 0)
+        key: share * (percent(closed) or 0) + (1 - share) * (rows["nonbracket"][key] or 0)
         for key in ("acc_pct", "jepa_acc_pct", "counts_acc_pct", "untrained_acc_pct")
-    } | {"frequent_acc_pct": _percent(text.ids[tokens] == frequency.argmax())}
+    } | {"frequent_acc_pct": percent(text.ids[tokens] == frequency.argmax())}
     ends = zip(
         _interval(closed, text, brackets) or (0, 0),
         rows["nonbracket"]["interval"] or (0, 0),
@@ -122,8 +121,8 @@ def score(model: Ranker, files: Sequence[Sequence[str]], tables: bool = False) -
         scores[f"val_{name}_acc_pct"] = found["acc_pct"]
         for who in ("jepa", "counts", "untrained", "frequent"):
             scores[f"{who}_{name}_acc_pct"] = found.get(f"{who}_acc_pct")
-    scores |= {"val_bracket_acc_pct": _percent(closed), "shortlist_pct": _percent(listed)}
-    scores |= {"unknown_pct": _percent(truth >= len(model.lexicon.tokens))} | rest
+    scores |= {"val_bracket_acc_pct": percent(closed), "shortlist_pct": percent(listed)}
+    scores |= {"unknown_pct": percent(truth >= len(model.lexicon.tokens))} | rest
     scores["intervals"] = {f"val_{name}_acc_pct": found["interval"] for name, found in rows.items()}
     if tables:
         names = families(exam.lexicon, truth)
@@ -150,35 +149,17 @@ def _named(
     model: Ranker, words: Lexicon, text: Text, places: Ids, lengths: Ids, max_span: int
 ) -> Any:
     """Whether `fill` puts the hidden span first."""
-    cuts = list(
-        zip(
-            places.tolist(),
-            (places + lengths).tolist(),
-            file_of(text, places).tolist(),
-            strict=True,
-        )
-    )
-    texts = (
-        (
-            np.r_[
-                text.ids[text.starts[file] : start], HOLE, text.ids[stop : text.starts[file + 1]]
-            ].astype(np.int32),
-            start - text.starts[file],
-        )
-        for start, stop, file in cuts
-    )
-    answers = filling.fill(model, words, texts, max_span, 1)
-    return np.array(
-        [
-            bool(found) and found[0][0] == tuple(text.ids[a:b])
-            for found, (a, b, _) in zip(answers, cuts, strict=True)
-        ],
-        bool,
-    )
 
+    def question(start: int, stop: int, file: int) -> tuple[Ids, int]:
+        first, last = text.starts[file : file + 2]
+        ids = np.r_[text.ids[first:start], HOLE, text.ids[stop:last]]
+        return ids.astype(np.int32), start - first
 
-def _percent(hits: Any) -> float | None:
-    return 100 * float(hits.mean()) if len(hits) else None
+    starts, stops = places.tolist(), (places + lengths).tolist()
+    questions = map(question, starts, stops, file_of(text, places).tolist())
+    answers = filling.fill(model, words, questions, max_span, 1)
+    cuts = zip(answers, starts, stops, strict=True)
+    return np.array([bool(x) and x[0][0] == tuple(text.ids[a:b]) for x, a, b in cuts], bool)
 
 
 def _interval(hits: Any, text: Text, places: Ids) -> list[float] | None:

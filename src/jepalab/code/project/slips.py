@@ -5,6 +5,7 @@ import re
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import lru_cache
+from typing import Any
 
 import numpy as np
 from rapidfuzz import process
@@ -19,7 +20,7 @@ from jepalab.code.vocabulary import Ids
 
 _CANDIDATES = 48
 _NEW_SHARE = 0.01  # of the chance of "none of these", what any one token outside the list gets
-_LIKELY = 0.2  # a token with this chance is never questioned
+_LIKELY, _COUNTED = 0.2, 0.3  # a token with this chance, or this by the counts, is not questioned
 _LITERALS = lexicon.STRING, lexicon.LONG_STRING, lexicon.NUMBER, lexicon.CHARACTER, lexicon.MARK
 _KEYWORDS = lexicon.KEYWORD, lexicon.FULL_KEYWORD
 # People mix up these, far more often than any two names.
@@ -120,9 +121,10 @@ def pairs(model: Ranker, words: Lexicon, text: Text, places: Ids) -> Iterator[Pa
         found = np.union1d(ids[is_keyword[ids]], common).tolist()
         return {number: words.tokens[number] for number in found}
 
-    def widen(listed: Shortlist, some: Ids) -> None:
+    def sift(listed: Shortlist, some: Ids) -> Any:
         """List the token itself and, for an unlisted keyword, one that is spelled nearly alike."""
-        for row in np.flatnonzero(~(listed.tokens == text.ids[some, None]).any(axis=1)):
+        itself = listed.tokens == text.ids[some, None]
+        for row in np.flatnonzero(~itself.any(axis=1)):
             added = [number := int(text.ids[some[row]])]
             if is_keyword[number]:
                 known = keywords(int(file_of(text, some[row])))
@@ -133,18 +135,18 @@ def pairs(model: Ranker, words: Lexicon, text: Text, places: Ids) -> Iterator[Pa
                     other for _, edits, other in near if edits and other not in listed.tokens[row]
                 ][:1]
             listed.tokens[row, -len(added) :], listed.chance[row, -len(added) :] = added, 0
+        return (listed.chance * itself).sum(axis=1) < _COUNTED
 
     places = places[~np.isin(kinds[text.ids[places]], _LITERALS)]
-    for ranking in model.rank(text, words, places, model.counts.twins(text), _CANDIDATES, widen):
+    for ranking in model.rank(text, words, places, model.counts.twins(text), _CANDIDATES, sift):
         slots = (ranking.tokens == text.ids[ranking.places, None]).argmax(axis=1)
         usable = (ranking.tokens > 0) & ~np.isin(kinds[ranking.tokens], _LITERALS)
-        for row in np.flatnonzero(ranking.mixed[np.arange(len(slots)), slots] < _LIKELY):
-            others = [
-                at
-                for at in np.argsort(-ranking.mixed[row]).tolist()
-                if usable[row, at] and at != slots[row]
-            ]
-            yield from _likeliest(ranking, int(row), slots[row], others, words, text)
+        rows = np.arange(len(slots))
+        usable[rows, slots] = False
+        for row in np.flatnonzero(ranking.mixed[rows, slots] < _LIKELY).tolist():
+            order = np.argsort(-ranking.mixed[row])
+            others = order[usable[row, order]].tolist()
+            yield from _likeliest(ranking, row, slots[row], others, words, text)
 
 
 def _likeliest(
@@ -155,20 +157,18 @@ def _likeliest(
     is_new = not (
         facts[slot, views.EARLIER] or facts[slot, views.LATER] or ranking.counts[row, slot]
     )
-    bound, family = (
-        facts[:, views.BOUND].tolist(),
-        set().union(*(x for x in _FAMILIES if token in x)),
-    )
+    bound = facts[:, views.BOUND].tolist()
+    family = set().union(*(x for x in _FAMILIES if token in x))
     best: dict[str, int] = {}
     for other in others:
         if bound[slot] and bound[other]:
             best.setdefault("local", other)
         elif names[other] in family:
             best.setdefault("operator", other)
+        elif is_new and _is_typo(token, names[other]):
+            best.setdefault("misspelt", other)
         else:
-            best.setdefault(
-                "misspelt" if is_new and _is_typo(token, names[other]) else "other", other
-            )
+            best.setdefault("other", other)
 
     def in_form(at: int) -> float:
         return float(facts[at, views.FORM_EARLIER]) + float(facts[at, views.FORM_LATER])
@@ -197,9 +197,8 @@ def _likeliest(
 
 def _is_typo(token: str, meant: str) -> bool:
     edits = 1 + (len(meant) > 11)
-    if OSA.distance(token, meant, score_cutoff=edits) > edits or (token[0] == ":") != (
-        meant[0] == ":"
-    ):
+    is_same_sort = (token[0] == ":") == (meant[0] == ":")
+    if not is_same_sort or OSA.distance(token, meant, score_cutoff=edits) > edits:
         return False
     # Names that differ by a number or a mark, such as x2, nil? or parse*, differ on purpose.
     bare = [re.sub(r"[\d?!*'#+=<>.:/%&]", "", name) for name in (token, meant)]

@@ -10,7 +10,7 @@ import numpy as np
 
 from jepalab.code.project.lexicon import EDGE, FIRST_ATOM, FIRST_CLOSER, LAMBDA, LIST, VECTOR
 from jepalab.code.vocabulary import Ids
-from jepalab.cube.kernels.lanes import kernel
+from jepalab.cpu.compiling import kernel
 
 MARGIN = 16  # EDGE tokens around each file, so that neighbours can be read without a check
 

@@ -9,8 +9,8 @@ from jepalab.code.project.counts import REACH, token_at
 from jepalab.code.project.lexicon import FIRST_ATOM, LAMBDA, Traits
 from jepalab.code.project.text import Text, file_of
 from jepalab.code.vocabulary import Ids
-from jepalab.cube.kernels.lanes import inlined, kernel
-from jepalab.cube.kernels.threads import share, threads_for
+from jepalab.cpu.compiling import inlined, inner, kernel
+from jepalab.cpu.threads import share, threads_for
 
 SIDE, LEVELS = 8, 4  # tokens on each side of the hole, and brackets around it
 CONTEXT_WORDS = 2 * SIDE + 2 * LEVELS + 6
@@ -38,7 +38,7 @@ class Views(NamedTuple):
     facts: NDArray[np.uint8]  # [holes, candidates, FACTS]
 
 
-def empty(holes: int, size: int) -> Views:
+def _empty(holes: int, size: int) -> Views:
     return Views(
         np.zeros((holes, CONTEXT_WORDS), np.int16),
         np.zeros((holes, CONTEXT_FACTS), np.uint8),
@@ -49,17 +49,11 @@ def empty(holes: int, size: int) -> Views:
 
 
 def describe(text: Text, traits: Traits, holes: Ids, candidates: Ids) -> Views:
-    views, files = empty(*candidates.shape), file_of(text, holes)
+    views, files = _empty(*candidates.shape), file_of(text, holes)
 
     def work(_: int, part: slice) -> None:
-        _describe(
-            text,
-            traits,
-            holes[part],
-            files[part],
-            candidates[part],
-            Views._make(x[part] for x in views),
-        )
+        own = Views._make(x[part] for x in views)
+        _describe(text, traits, holes[part], files[part], candidates[part], own)
 
     share(work, len(holes), 16, threads_for(len(holes), 16, 100_000))
     return views
@@ -95,7 +89,7 @@ def _describe(text: Any, traits: Any, holes: Any, files: Any, candidates: Any, v
         slots[:FIRST_ATOM] = -1
         low = max(text.starts[files[row]], hole - REACH)
         high = min(text.starts[files[row] + 1], hole + REACH)
-        _survey(text, traits.kind, hole, low, high, slots, tallies, uses, likeness)
+        _survey(text, hole, low, high, slots, tallies, uses, likeness)
         for slot, token in enumerate(candidates[row]):
             if token < FIRST_ATOM:
                 continue
@@ -109,7 +103,7 @@ def _describe(text: Any, traits: Any, holes: Any, files: Any, candidates: Any, v
             _spelling(text, traits, hole, token, facts[FACTS - 9 :])
 
 
-@kernel
+@inner
 def _surroundings(text: Any, traits: Any, hole: int, words: Any, facts: Any) -> None:
     ids, word = text.ids, traits.word
     start = max(text.form[hole], hole - 200)
@@ -133,12 +127,8 @@ def _surroundings(text: Any, traits: Any, hole: int, words: Any, facts: Any) -> 
         while at < text.end[bracket] and after < 8:
             after, at = after + 1, text.end[at] + 1
         part = facts[2 * SIDE + 4 * level :]
-        part[0], part[1], part[2], part[3] = (
-            _log(index),
-            16 * (index % 2),
-            _log(after),
-            16 * (after % 2),
-        )
+        part[0], part[1] = _log(index), 16 * (index % 2)
+        part[2], part[3] = _log(after), 16 * (after % 2)
         item = bracket
     facts[-1] = 16 * text.binds[hole]
     outer, following = text.parent[hole], hole + 1
@@ -150,17 +140,9 @@ def _surroundings(text: Any, traits: Any, hole: int, words: Any, facts: Any) -> 
     words[-1] = word[_head(ids, text.end[outer] + 1, hole)] if outer else 0
 
 
-@kernel
+@inner
 def _survey(
-    text: Any,
-    kind: Any,
-    hole: int,
-    low: int,
-    high: int,
-    slots: Any,
-    tallies: Any,
-    uses: Any,
-    likeness: Any,
+    text: Any, hole: int, low: int, high: int, slots: Any, tallies: Any, uses: Any, likeness: Any
 ) -> None:
     """One pass over the file: relate each use of a candidate to the hole."""
     ids, parent, index, end = text.ids, text.parent, text.seat, text.end
@@ -243,7 +225,7 @@ def _survey(
             like[3], like[4], use[CLOSEST] = left + right, shape, at
 
 
-@kernel
+@inner
 def _uses(text: Any, traits: Any, hole: int, places: Any, words: Any, facts: Any) -> None:
     ids = text.ids
     for i, at in enumerate(places):
@@ -276,7 +258,7 @@ def _bits(x: int) -> int:
     return count
 
 
-@kernel
+@inner
 def _spelling(text: Any, traits: Any, hole: int, token: int, facts: Any) -> None:
     """Whether other tokens close by are spelled like this one, as :port is like port."""
     ids, mine = text.ids, traits.trigrams[token]

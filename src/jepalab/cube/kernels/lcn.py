@@ -9,19 +9,9 @@ fields before the input are never read.
 import numpy as np
 from numpy.typing import NDArray
 
-from jepalab.cube.checks import Floats32
-from jepalab.cube.kernels.lanes import (
-    Vector,
-    fold,
-    inlined,
-    kernel,
-    load,
-    sqrt,
-    store,
-    swap,
-    tanh,
-    zeros,
-)
+from jepalab.arrays import Floats32
+from jepalab.cpu.compiling import inlined, inner, kernel
+from jepalab.cpu.lanes import Vector, fold, load, sqrt, store, swap, tanh, zeros
 from jepalab.cube.kernels.memory import BLOCK, scratch
 
 TILE = 8  # samples
@@ -61,7 +51,7 @@ def _place(sample: int, vertex: int, stride: int) -> int:
     return (sample >> 3) * stride + (vertex >> 3) * _WIDE + inside
 
 
-@kernel
+@inner
 def _forward(
     weights: Floats32,
     last_tanh: bool,

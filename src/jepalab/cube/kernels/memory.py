@@ -4,8 +4,8 @@ import math
 
 import numpy as np
 
-from jepalab.cube.checks import Floats32
-from jepalab.cube.kernels.lanes import inlined
+from jepalab.arrays import Floats32
+from jepalab.cpu.compiling import inlined
 
 BLOCK = 8  # vertices in a vector: three of the cube's axes lie inside it
 _LINE = 64  # bytes; a vector that straddles two cache lines loads at half the speed

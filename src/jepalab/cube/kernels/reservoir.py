@@ -9,12 +9,13 @@ from typing import Any
 
 import numpy as np
 
-from jepalab.cube.checks import Floats32
+from jepalab.arrays import Floats32
+from jepalab.cpu.compiling import kernel
+from jepalab.cpu.lanes import load, store, tanh, zeros
+from jepalab.cpu.threads import share, threads_for
 from jepalab.cube.definition import Reservoir, neighbours
-from jepalab.cube.kernels.lanes import kernel, load, store, tanh, zeros
 from jepalab.cube.kernels.lcn import gather
 from jepalab.cube.kernels.memory import BLOCK, aligned_zeros, pack, scratch
-from jepalab.cube.kernels.threads import share, threads_for
 
 TILE = 16
 _TAPS = 4  # sums held in registers at once
@@ -33,9 +34,8 @@ class Episodes:
         for axis in range(dim):
             start = neighbours(reservoir.start, axis).T
             for c in range(history):
-                sums[:, c] += (reservoir.recurrent[:, c:, axis] * start[:, : history - c]).sum(
-                    axis=1
-                )
+                products = reservoir.recurrent[:, c:, axis] * start[:, : history - c]
+                sums[:, c] += products.sum(axis=1)
         arrays = reservoir.input.copy(), recurrent, sums, reservoir.start[0].copy()
         self._arguments = (*arrays, passes, float(leak))
         self._cost = passes * size * dim * (history + 1)
@@ -134,7 +134,8 @@ def radius_factor(recurrent: Floats32, radius: float, rng: np.random.Generator) 
     factor, mean_delay, done = float((3 * history / say.sum()) ** 0.5), say @ delays / say.sum(), 0
     for steps in np.array([5, 10, 20, 40, 60, 80, 120]) * max(history, 8):
         growth = np.empty(steps)
-        _delay_line(weights, factor, ring, done, growth)
+        energy = np.square(ring, dtype=float).sum(axis=1)
+        _delay_line(weights, factor, ring, energy, done, growth)
         late = growth.cumsum()[steps // 4 :]
         rate = np.polyfit(np.arange(len(late)), late, 1)[0]
         factor *= float(np.exp((np.log(radius) - rate) * mean_delay))
@@ -143,11 +144,15 @@ def radius_factor(recurrent: Floats32, radius: float, rng: np.random.Generator) 
 
 
 @kernel
-def _delay_line(weights: Floats32, factor: float, ring: Floats32, done: int, growth: Any) -> None:
-    """Step the linear system, keeping it at unit size; `growth` gets each step's log gain."""
+def _delay_line(
+    weights: Floats32, factor: float, ring: Floats32, energy: Any, done: int, growth: Any
+) -> None:
+    """Step the linear system, keeping it at unit size; `growth` gets each step's log gain.
+
+    `energy` has the summed squares of each slot of the ring.
+    """
     blocks, history, axes, _ = weights.shape
     slots, size = ring.shape
-    energy = np.array([(ring[slot].astype(np.float64) ** 2).sum() for slot in range(slots)])
     squares = np.empty(BLOCK, np.float32)
     for step in range(len(growth)):
         new = (done + step) % slots
@@ -165,5 +170,7 @@ def _delay_line(weights: Floats32, factor: float, ring: Floats32, done: int, gro
         after = energy.sum()
         growth[step] = 0.5 * np.log(after / before)
         if not 1e-6 < after < 1e12:
-            ring /= np.float32(np.sqrt(after))
-            energy /= after
+            for slot in range(slots):
+                energy[slot] /= after
+                for at in range(size):
+                    ring[slot, at] /= np.float32(np.sqrt(after))

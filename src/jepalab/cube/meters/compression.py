@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from jepalab import linear
+from jepalab.arrays import Floats
 from jepalab.cube.decoder import Decoder
 from jepalab.cube.encoder import Encoder
 from jepalab.cube.lcn import Watch
@@ -14,7 +15,7 @@ from jepalab.cube.meters.fitting import PUBLISHED, Outcome, Samples, check_recip
 from jepalab.cube.recording import Recording
 from jepalab.cube.songs import songs
 from jepalab.errors import InputError, check_seed
-from jepalab.meters import Floats, mse
+from jepalab.meters import mse
 
 _COUNTS = (1024, 512, 512)  # fields for training, validation and test
 _CUTS = np.cumsum(_COUNTS)[:2]

@@ -7,19 +7,18 @@ from typing import Any
 import numpy as np
 
 from jepalab import linear, meters
-from jepalab.cube import checks
+from jepalab.arrays import Floats
 from jepalab.cube.encoder import Encoder
 from jepalab.cube.recording import Recording
 from jepalab.cube.songs import songs
-from jepalab.errors import InputError, check_range, check_seed
-from jepalab.meters import Floats
+from jepalab.errors import InputError, check_range, check_seed, check_whole
 
 TRIPLES = 1024
 MAX_DIM = 12  # the baselines and the linear decoder grow with the square of a field's size
 
 
 def check_dim(dim: int) -> None:
-    checks.whole("dim, for a meter,", dim, 2, MAX_DIM)
+    check_whole("dim, for a meter,", dim, 2, MAX_DIM)
 
 
 class Trial:

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from typing import Any
 
-from jepalab.cube.checks import Floats32
+from jepalab.arrays import Floats32
 from jepalab.errors import InputError
 
 Samples = tuple[Floats32, Floats32]  # inputs and targets

@@ -8,8 +8,7 @@ import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
 from jepalab import linear
-from jepalab.cube import checks
-from jepalab.cube.checks import Floats32
+from jepalab.arrays import Floats32
 from jepalab.cube.encoder import Encoder
 from jepalab.cube.lcn import Watch
 from jepalab.cube.meters.filtering import check_dim
@@ -17,7 +16,7 @@ from jepalab.cube.meters.fitting import PUBLISHED, Outcome, Samples, check_recip
 from jepalab.cube.recording import Recording
 from jepalab.cube.songs import songs, variations
 from jepalab.cube.world import WorldModel
-from jepalab.errors import InputError, check_seed
+from jepalab.errors import InputError, check_seed, check_whole
 from jepalab.meters import mse
 
 SONGS, WINDOWS = (640, 128, 128), 8
@@ -40,7 +39,7 @@ def predictor(
     check_dim(encoder.dim)
     size = encoder.field_size
     hop = size if hop is None else hop
-    checks.whole("hop", hop, 1, 16 * size)
+    check_whole("hop", hop, 1, 16 * size)
     rng = np.random.default_rng([check_seed(seed), 102])
     if data:
         parts = data.cut(rng, (1024, 512, 512), size + hop)
@@ -139,7 +138,7 @@ def _fast(
 ) -> Outcome:
     from jepalab.cube import mlp  # only this recipe pays for importing JAX
 
-    checks.whole("steps", steps, 1, 10**7)
+    check_whole("steps", steps, 1, 10**7)
     chunks = splits[:1] if heard is None else varied_pairs(encoder, heard, pool_size(steps), seed)
     fitted = mlp.fit(chunks, splits[1], steps, seed, watch)
     method = f"{fitted.description}; trained on {fitted.samples:,} pairs"

@@ -1,28 +1,21 @@
-"""Refusing arrays and sizes that the cube cannot take."""
+"""Array types, and refusing arrays of the wrong shape or of a size that would not fit."""
 
 import math
-import numbers
 from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from jepalab.errors import InputError, check_range
+from jepalab.errors import InputError
 from jepalab.machine import memory_bytes
 
+Floats = NDArray[np.floating[Any]]
 Floats32 = NDArray[np.float32]
 
-MAX_DIM = 24
 _LARGEST = 1e14  # if a sum of squares overflows float32, some value is beyond this
 
 
-def whole(what: str, value: Any, lowest: int, highest: int) -> None:
-    if isinstance(value, bool) or not isinstance(value, numbers.Integral):
-        raise InputError(f"{what} must be a whole number, not {value!r}")
-    check_range(what, int(value), lowest, highest)
-
-
-def fits(what: str, floats: int) -> None:
+def check_memory(what: str, floats: int) -> None:
     if 4 * floats > memory_bytes():
         raise InputError(
             f"{what} would need {4 * floats / 2**30:,.1f} GiB of memory, and this machine has"
@@ -40,7 +33,7 @@ def as_rows(what: str, values: ArrayLike, width: int | None) -> tuple[Floats32, 
             raise InputError(f"{what} must have shape [n, {width or 'size'}], not {array.shape}")
         rows = array
         if array.dtype != np.float32 or not array.flags.c_contiguous:
-            fits(what, array.size)
+            check_memory(what, array.size)
             with np.errstate(over="ignore"):
                 rows = np.ascontiguousarray(array, np.float32)
     except InputError:
@@ -57,7 +50,7 @@ def as_rows(what: str, values: ArrayLike, width: int | None) -> tuple[Floats32, 
     return rows.reshape(-1, array.shape[-1]), array.shape[:-1]
 
 
-def same_count(**leading: tuple[int, ...]) -> None:
+def check_counts(**leading: tuple[int, ...]) -> None:
     if len(set(leading.values())) > 1:
         found = ", ".join(f"{name} {list(shape)}" for name, shape in leading.items())
         raise InputError(f"these must have one row for each sample, but have: {found}")

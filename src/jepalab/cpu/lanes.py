@@ -7,36 +7,16 @@ weight can serve many samples. Nothing here checks bounds: callers check shapes 
 
 import operator
 from collections.abc import Callable
-from typing import Any, TypeVar, cast
+from typing import Any, cast
 
-import numba
 from llvmlite import ir
 from numba import types
 from numba.core import cgutils
 from numba.extending import intrinsic, models, overload, register_model
 
-from jepalab.folders import cache_folder
+from jepalab.cpu.compiling import inlined
 
 Vector = Any
-Function = TypeVar("Function", bound=Callable[..., Any])
-
-
-def kernel(function: Function) -> Function:
-    """Compile on first use, cache on disk, and let other threads run meanwhile."""
-    config: Any = numba.config
-    theirs = config.CACHE_DIR
-    # Left to itself, Numba would write into the installed package.
-    config.CACHE_DIR = folder = theirs or str(cache_folder("numba") or "")
-    try:
-        jit = numba.njit(cache=bool(folder), nogil=True, error_model="numpy", fastmath={"contract"})
-        return cast(Function, jit(function))
-    finally:
-        config.CACHE_DIR = theirs
-
-
-def inlined(function: Function) -> Function:
-    """A part of a kernel. Called apart, it would pass its vectors through memory."""
-    return cast(Function, numba.njit(forceinline=True, error_model="numpy")(function))
 
 
 def _primitive(function: Callable[..., Any]) -> Callable[..., Vector]:

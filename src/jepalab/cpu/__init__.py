@@ -1,0 +1,1 @@
+"""What Numba kernels are made with: compiling and caching, SIMD vectors, and threads."""
