@@ -159,3 +159,13 @@ def test_callers_may_use_threads_and_forks():
         "assert _episodes.stats.cache_hits and not _episodes.stats.cache_misses"
     )
     subprocess.run([sys.executable, "-c", script], check=True, timeout=120)
+
+
+def test_a_cached_kernel_follows_a_change_in_what_it_imports(tmp_path):
+    (tmp_path / "main.py").write_text(
+        "from jepalab.cpu.compiling import kernel\nfrom sizes import SIZE\n"
+        "@kernel\ndef size():\n    return SIZE\nprint(size())"
+    )
+    for size in (1, 22):
+        (tmp_path / "sizes.py").write_text(f"SIZE = {size}")
+        assert int(subprocess.check_output([sys.executable, tmp_path / "main.py"])) == size

@@ -77,6 +77,13 @@ def test_a_model_forecasts_a_file_too_short_to_learn_from(tmp_path):
     np.testing.assert_allclose(result["forecast"]["0"], cycle(148, 0)[100:], atol=0.15)
 
 
+def test_many_channels_share_one_readout():
+    shifts = np.arange(20)
+    result = signal.forecast(np.column_stack([cycle(620, seed=n)[n:][:600] for n in shifts]), 6)
+    expected = cycle(626, 0)[600 + shifts[:, None] + np.arange(6)]
+    np.testing.assert_allclose(list(result["forecast"].values()), expected, atol=0.15)
+
+
 def test_the_command(tmp_path, cli):
     pump.frame().head(2000).rename({"pressure": r"$\frac$"}).write_csv(path := tmp_path / "a.csv")
     command = "signal", "forecast", path, "--horizon", 2, "--backtest"

@@ -1,5 +1,6 @@
 import numpy as np
 import pytest
+from sklearn.linear_model import Ridge
 
 from jepalab import linear, meters
 from jepalab.code.evaluator import evaluate, show
@@ -7,6 +8,7 @@ from jepalab.code.meter import triples
 from jepalab.cube.meters.fitting import PUBLISHED
 from jepalab.cube.meters.prediction import verdict
 from jepalab.cube.songs import songs, variations
+from jepalab.meters import mse
 
 
 def test_songs_have_the_published_power():
@@ -21,6 +23,17 @@ def test_a_variation_of_a_sine_is_a_clean_sine_of_nearby_pitch():
         gain = x[1:-1] @ (x[2:] + x[:-2]) / (x[1:-1] @ x[1:-1])
         assert np.abs(x[2:] + x[:-2] - gain * x[1:-1]).max() < 2e-4
         assert 0.8 < np.arccos(gain / 2) / 0.15 < 1.25
+
+
+@pytest.mark.parametrize(("rows", "noise"), [(200, 0.01), (60, 2.0), (20, 0.5)])
+def test_ridge_picks_the_fit_that_scikit_learn_would(rows, noise):
+    rng = np.random.default_rng(rows)
+    x = rng.normal(size=(2, rows, 30)) * np.geomspace(1, 1e-3, 30)
+    y = x @ rng.normal(size=(30, 4)) + rng.normal(0, noise, (2, rows, 4))
+    scale = x[0].var(axis=0).sum() / min(rows, 30) * rows
+    fits = [Ridge(scale * 10.0**power, solver="svd").fit(x[0], y[0]) for power in range(-10, 2)]
+    expected = min((fit.predict(x[1]) for fit in fits), key=lambda guess: mse(guess, y[1]))
+    np.testing.assert_allclose(linear.ridge((x[0], y[0]), (x[1], y[1]))(x[1]), expected, atol=1e-5)
 
 
 def test_ridge_recovers_a_line_and_shrinks_when_there_is_none():

@@ -44,6 +44,9 @@ def test_two_files_always_give_one_to_each_side(seed, tmp_path):
         (tmp_path / f"{name}.clj").write_text(f"({name} {seed})")
     splits = {one.split for one in files.hold_out(files.read_documents([tmp_path]))}
     assert splits == {"training", "validation"}
+    (tmp_path / "c.clj").write_text(f"(c {seed})")
+    sealed = files.hold_out(files.read_documents([tmp_path]), sealed=True)
+    assert {one.split for one in sealed} == {"training", "validation", "test"}
 
 
 def test_fill_reads_snippets_and_whole_files(trained_on_project, project, tmp_path, cli):

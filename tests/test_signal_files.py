@@ -88,6 +88,19 @@ def test_one_column(header, decimal, tmp_path):
     np.testing.assert_array_equal(values(read(tmp_path, text)), VALUES[:, :1])
 
 
+@pytest.mark.parametrize("negative", ["({:.2f})", "{:.2f}-", "(${:,.2f})"])
+def test_negatives_as_accountants_write_them(negative, tmp_path):
+    signed = VALUES[:, 0] * np.resize([1, 1, -1], N)
+    lines = (f'"{negative.format(-x) if x < 0 else x}",1\n' for x in signed)
+    np.testing.assert_array_equal(values(read(tmp_path, "a,b\n" + "".join(lines)))[:, 0], signed)
+
+
+def test_a_spreadsheets_day_numbers_are_dates(tmp_path):
+    lines = (f"{45_292 + n / 24:.10f},{x}\n" for n, x in enumerate(VALUES[:, 0]))
+    series = read(tmp_path, "Date,flow\n" + "".join(lines))
+    assert series.timeline.time(25) == "2024-01-02 01:00:00" and len(series.channels) == 1
+
+
 def test_arrays_frames_and_binary_files(tmp_path):
     np.save(tmp_path / "a.npy", VALUES.T)
     np.savetxt(tmp_path / "a.txt", VALUES, "%12.2f", header="flow heat")
@@ -170,6 +183,7 @@ def test_labels_are_inputs_only_when_asked_for():
     ("text", "cause"),
     [
         ("", "no rows"),
+        pytest.param("1.5," * 40_000, "a line of its own", id="one long line"),
         ("".join(LINES[:20]), "too short: 19 rows"),
         ("name\n" + "pump\n" * 99, "no column holds numbers"),
         ("flow\n" + "1.5\n" * 99, "flow is constant"),

@@ -16,6 +16,8 @@ Stamps = NDArray[np.datetime64]
 BLANKS = frozenset(("", "-", "--", "?", "na", "n/a", "#n/a", "nan", "nat", "null", "none"))
 _TRUTHS = {"true": 1.0, "false": 0.0, "yes": 1.0, "no": 0.0}
 _DECORATION = r"[\s'\u2019%$€£]|°[CF]?"
+_NEGATIVE = r"^(?:\(([\d.,]+)\)|([\d.,]+)-)$"  # as accountants write it: (1.5) or 1.5-
+_PLAIN = re.compile(r"-?[0-9]+(\.[0-9]+)?")
 _POINT = r"[-+]?(?:[1-9]\d{0,2}(?:,\d{3})+|\d*)(?:\.\d*)?(?:[eE][-+]?\d+)?"
 _COMMA = r"[-+]?(?:[1-9]\d{0,2}(?:\.\d{3})+|\d*)(?:,\d*)?(?:[eE][-+]?\d+)?"
 
@@ -30,10 +32,13 @@ _MOST_SPELLINGS = 8  # tried in one batch of a column
 
 
 def _bare(cell: str) -> str:
-    return re.sub(_DECORATION, "", unicodedata.normalize("NFKC", cell)).replace("\u2212", "-")
+    bare = re.sub(_DECORATION, "", unicodedata.normalize("NFKC", cell)).replace("\u2212", "-")
+    return re.sub(_NEGATIVE, r"-\1\2", bare)
 
 
 def is_number(cell: str) -> bool:
+    if _PLAIN.fullmatch(cell):
+        return True
     bare = _bare(cell)
     digits = re.search(r"^[-+.,]*\d", bare) and re.fullmatch(f"{_POINT}|{_COMMA}", bare)
     return bool(digits) or bare.lower().lstrip("-+") in (*_TRUTHS, "inf")
@@ -67,6 +72,7 @@ def numbers(cells: pl.Series, decimal_comma: bool) -> pl.Series:
         cells.str.normalize("NFKC")
         .str.replace_all(_DECORATION, "")
         .str.replace("\u2212", "-", literal=True)
+        .str.replace(_NEGATIVE, "-${1}${2}")
     )
     style, grouping = (_COMMA, ".") if decimal_comma else (_POINT, ",")
     if bare.str.contains(grouping, literal=True).any():

@@ -15,10 +15,13 @@ from jepalab.signal import cells
 from jepalab.signal.table import Table, TextColumn, check_size, unique_names
 
 _HEAD_CHARACTERS, _HEAD_LINES = 2**20, 400
+_LONGEST_LINE = 2**17  # as in the csv module
 _SPACES = " "  # any run of blanks
 _WHOLE = "\x1f"  # a separator that text does not have: each line is one cell
 _SEPARATORS = ("\t", ";", "|", ",", _WHOLE, _SPACES)
 _UNMEASURED = cells.BLANKS - {"-"}  # a line of dashes under the header gives units
+# "1 2" reads as a number with a thousands separator, which it seldom is.
+_SPACED = re.compile(r"\S+(\s+[-+.\d]+)+")
 _FEW_EMPTY_ROWS = 5
 
 
@@ -37,7 +40,13 @@ def read(path: Path, dates: str | None) -> Table:
         line_end = "\r" if file.newlines == "\r" else "\n"
     if "\0" in head:
         raise InputError(f"{path}: not UTF-8 text; save it as CSV in UTF-8, or as Parquet")
-    lines = head.split("\n")[: -1 if len(head) == _HEAD_CHARACTERS else None][:_HEAD_LINES]
+    lines = head.split("\n")
+    if max(map(len, lines)) > _LONGEST_LINE:
+        raise InputError(
+            f"{path}: a line is over the limit of {_LONGEST_LINE:,} characters; each sample goes on"
+            " a line of its own"
+        )
+    lines = lines[: -1 if len(head) == _HEAD_CHARACTERS else None][:_HEAD_LINES]
     try:
         layout = _find_layout(str(path), lines)
         names = unique_names(layout.header or range(layout.width))
@@ -79,10 +88,7 @@ def _fit(lines: list[str], separator: str) -> tuple[float, int]:
     """How well a separator cuts the lines into values, and into how many cells."""
     rows = [_split(line, separator) for line in lines]
     width = Counter(map(len, rows)).most_common(1)[0][0]
-    # "1 2" reads as a number with a thousands separator, which it seldom is.
-    values = sum(
-        _is_value(c) and not re.fullmatch(r"\S+(\s+[-+.\d]+)+", c) for row in rows for c in row
-    )
+    values = sum(_is_value(c) and not _SPACED.fullmatch(c) for row in rows for c in row)
     alone = separator == _WHOLE
     return (values / len(rows) if (width == 1) == alone else 0), width
 

@@ -15,6 +15,7 @@ from jepalab.signal.kernels import Places, resampled
 Method = Callable[[int, Floats32, Places], Floats32]  # channel, its values, origins -> [n, horizon]
 
 PENALTIES = (1e-6, 1e-4, 1e-2, 0.1, 0.5)  # times the inputs' mean square
+FEW_CHANNELS = 16  # more always share one readout
 _MOST_INPUTS, _FINEST = 512, 256  # a longer window keeps only its latest samples one by one
 _GAIN = 4  # brings codes to about the size of samples, so that one penalty suits both
 
@@ -114,7 +115,7 @@ class Readout:
 
 @dataclass(frozen=True)
 class Moments:
-    """All that least squares needs of some examples, by channel."""
+    """All that least squares needs of some examples: by channel, or of many channels pooled."""
 
     xx: np.ndarray  # [channels, size, size]
     xy: np.ndarray  # [channels, size, horizon]
@@ -130,7 +131,7 @@ class Moments:
         even: bool,
     ) -> "Moments":
         """With `even`, wild stretches count for less, so that they do not decide the fit."""
-        xx: list[Any] = [0] * len(channels)
+        xx: list[Any] = [0] * (len(channels) if len(channels) <= FEW_CHANNELS else 1)
         xy, yy = xx.copy(), 0.0
         for index, (values, places) in enumerate(zip(channels, origins, strict=True)):
             usual = None
@@ -140,8 +141,8 @@ class Moments:
                 weight = np.sqrt(usual / (deviation + 0.1 * usual)) if even else np.float32(1)
                 x = (x * weight).astype(float)
                 y = ((ahead(values, part, horizon) - mean) * weight).astype(float)
-                xx[index] += x.T @ x
-                xy[index] += x.T @ y
+                xx[index % len(xx)] += x.T @ x
+                xy[index % len(xx)] += x.T @ y
                 yy += float(np.vdot(y, y))
         return cls(np.array(xx), np.array(xy), yy)
 

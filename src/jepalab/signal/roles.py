@@ -153,6 +153,9 @@ def _clock(table: Table, taken: set[str | None]) -> tuple[list[str], NDArray[Any
                 if np.nanmin(x) * scale > 6e14 and np.nanmax(x) * scale < 4e15:
                     table.in_utc = True
                     return [name], (x * scale).round().astype("datetime64[us]")
+            if "date" in _words(name) and np.nanmin(x) > 20_000 and np.nanmax(x) < 80_000:
+                since = (x * 86_400_000).round().astype("timedelta64[ms]")  # a spreadsheet's days
+                return [name], np.datetime64("1899-12-30", "us") + since
             return [name], x
     return [], None
 

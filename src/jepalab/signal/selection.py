@@ -17,7 +17,6 @@ from jepalab.signal.series import JOINT, Channel, count_between
 
 BASELINES = ("last value", "seasonal repeat", "ridge")
 _EXAMPLES, _VALUES = 100_000, 20_000_000  # origins over all channels, and origins times steps
-_FEW = 16  # more channels than this always share one readout
 _FAMILIES = {
     "ridge": ("window", "window + level"),
     "codes": ("codes",),
@@ -168,7 +167,7 @@ def _teams(
     for inputs in windows:
         lessons = history.lessons(inputs, training)
         exam = Moments.of(inputs, channels, held, history.horizon, even=False)
-        judges = {True: exam.pooled()} | ({False: exam} if 1 < len(channels) <= _FEW else {})
+        judges = {True: exam.pooled()} | ({False: exam} if len(exam.xx) > 1 else {})
         for name, kinds in _FAMILIES.items():
             tried = (
                 (judge.error(one), one)

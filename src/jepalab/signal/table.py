@@ -53,10 +53,26 @@ class TextColumn:
         self.words = 0  # cells that are neither blank nor values
 
     def add(self, batch: pl.Series) -> None:
-        batch = batch.str.strip_chars()
+        if not self._add_plain(batch):
+            self._add_spelled(batch.str.strip_chars())
+        self.rows += len(batch)
+
+    def _add_plain(self, batch: pl.Series) -> bool:
+        """The usual case, and much the quickest: nothing but numbers as programs write them."""
+        if self._decimal_comma or (self.example and "number" not in self._parts):
+            return False
+        values = batch.cast(pl.Float64, strict=False)
+        if values.null_count() > batch.null_count() or np.isnan(x := values.to_numpy()).all():
+            return False
+        if not self.example:
+            self.example = batch[int(np.argmin(np.isnan(x)))]
+            self._parts = {"number": [np.full(self.rows, np.nan)]}
+        self._parts["number"].append(x)
+        return True
+
+    def _add_spelled(self, batch: pl.Series) -> None:
         if not self.example:
             self._choose_readings(batch)
-        self.rows += len(batch)
         for reading, parts in self._parts.items():
             if reading != "number":
                 parts.append(cells.stamps(batch, reading))
