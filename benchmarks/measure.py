@@ -15,17 +15,22 @@ sys.exit(os.waitstatus_to_exitcode(status))
 """
 
 
-def command(*arguments):
-    """Run jepalab in a new process; its JSON, with the time and memory seen from outside."""
+def python(*arguments, quiet=False):
+    """Run Python in a new process; its output's lines, and the time and memory seen from outside."""
     start = time.perf_counter()
-    line = [sys.executable, "-m", "jepalab", *map(str, arguments), "--json"]
     # A child's peak starts at its parent's, so a small process stands between.
-    output = subprocess.run(
-        [sys.executable, "-c", _WATCH, *line], check=True, stdout=subprocess.PIPE
-    ).stdout
-    *result, peak = output.splitlines()
-    cost = {"wall_seconds": time.perf_counter() - start, "outside_memory_mb": float(peak)}
-    return json.loads(result[0]) | cost
+    line = [sys.executable, "-S", "-c", _WATCH, sys.executable, *map(str, arguments)]
+    done = subprocess.run(line, stdout=subprocess.PIPE, stderr=subprocess.PIPE if quiet else None)
+    if done.returncode:
+        raise RuntimeError(f"{arguments} ended with {done.returncode}: {done.stderr or ''}")
+    *lines, peak = done.stdout.splitlines()
+    return lines, {"wall_seconds": time.perf_counter() - start, "outside_memory_mb": float(peak)}
+
+
+def command(*arguments):
+    """Run jepalab; its JSON, with its time and memory."""
+    lines, cost = python("-m", "jepalab", *arguments, "--json")
+    return json.loads(lines[0]) | cost
 
 
 def spread(values):

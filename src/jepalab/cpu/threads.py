@@ -28,7 +28,8 @@ def share(work: Callable[[int, slice], Result], rows: int, tile: int, threads: i
     if threads == 1:
         return [work(0, slice(0, rows))]
     tiles = -(-rows // tile)
-    cuts = [min(tiles * index // threads * tile, rows) for index in range(threads + 1)]
+    # Rounded up, since the caller starts at once and the others must first be woken.
+    cuts = [min(-(-tiles * index // threads) * tile, rows) for index in range(threads + 1)]
     pool = _pool(os.getpid())
     others = [pool.submit(work, i, slice(cuts[i], cuts[i + 1])) for i in range(1, threads)]
     return [work(0, slice(0, cuts[1])), *(other.result() for other in others)]

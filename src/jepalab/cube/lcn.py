@@ -186,7 +186,7 @@ class _Trainer:
         self._problem = weights, net.last_tanh, inputs, targets
         self._threads = threads_for(batch, kernels.TILE, 3 * weights.size)
         self._step_threads = threads_for(weights.size, BLOCK, 10)
-        stack = kernels.stack_size(*weights.shape[:2])
+        stack = kernels.stack_size(weights)
         check_memory("training this LCN", 4 * weights.size + self._threads * (weights.size + stack))
         self.gradients = aligned_zeros(self._threads, *weights.shape)
         self._stacks = aligned_zeros(self._threads, stack)

@@ -2,8 +2,8 @@
 
 A vector holds eight vertices of eight samples, so a weight is fetched once for eight samples, and
 its gradient needs no sum across lanes. Four such tiles go through a depth together, while its
-weights are in the cache. Field 0 is the input and field z + 1 the output of depth z; the zero
-fields before the input are never read.
+weights are in the cache, and one tap at a time, so that a large cube's one field is too. Field 0 is
+the input and field z + 1 the output of depth z; the zero fields before the input are never read.
 """
 
 import numpy as np
@@ -62,25 +62,23 @@ def _forward(
     slots: int,
 ) -> None:
     """Run a group of samples. `stack` is a ring of `slots` fields; `width` outputs are wanted."""
-    depth, blocks, span, axes, _ = weights.shape
+    depth, span, blocks, axes, _ = weights.shape
     stride, tiles = blocks * _WIDE + _SKEW, -(-len(rows) // TILE)
     stack[: tiles * stride] = 0
     for sample, row in enumerate(rows):
         for vertex in range(inputs.shape[1]):
             stack[_place(sample, vertex, stride)] = inputs[row, vertex]
-    sources = np.empty(span, np.intp)
     for z in range(depth):
         first_tap, last = max(span - 1 - z, 0), z == depth - 1
         for tile in range(tiles):
-            for tap in range(first_tap, span):
-                sources[tap] = ((z + 1 + tap - span) % slots * tiles + tile) * stride
             target = ((z + 1) % slots * tiles + tile) * stride
-            for block in range(-(-width // BLOCK) if last else blocks):
-                total = zeros(_WIDE)
-                for tap in range(first_tap, span):
-                    at = ((z * blocks + block) * span + tap) * axes * BLOCK
-                    total = gather(total, weights, at, stack, sources[tap], block, axes, _WIDE)
-                store(stack, target + block * _WIDE, total)
+            for tap in range(first_tap, span):
+                source = ((z + 1 + tap - span) % slots * tiles + tile) * stride
+                for block in range(-(-width // BLOCK) if last else blocks):
+                    own = target + block * _WIDE
+                    total = zeros(_WIDE) if tap == first_tap else load(stack, own, _WIDE)
+                    at = ((z * span + tap) * blocks + block) * axes * BLOCK
+                    store(stack, own, gather(total, weights, at, stack, source, block, axes, _WIDE))
             if last_tanh or not last:
                 for at in range(target, target + (width * TILE if last else blocks * _WIDE), _WIDE):
                     store(stack, at, tanh(load(stack, at, _WIDE)))
@@ -88,7 +86,7 @@ def _forward(
 
 @kernel
 def predict(weights: Floats32, last_tanh: bool, inputs: Floats32, outputs: Floats32) -> None:
-    depth, blocks, span = weights.shape[:3]
+    depth, span, blocks = weights.shape[:3]
     stride, slots, width = blocks * _WIDE + _SKEW, span + 1, outputs.shape[1]
     stack = scratch(slots * -(-min(len(inputs), GROUP) // TILE) * stride)
     for first in range(0, len(inputs), GROUP):
@@ -100,9 +98,10 @@ def predict(weights: Floats32, last_tanh: bool, inputs: Floats32, outputs: Float
                 outputs[row, vertex] = stack[top + _place(sample, vertex, stride)]
 
 
-def stack_size(depth: int, blocks: int) -> int:
-    """Floats that `add_gradient` needs to work in."""
-    return (depth + 1) * (GROUP // TILE) * (blocks * _WIDE + _SKEW)
+def stack_size(weights: Floats32) -> int:
+    """Floats that `add_gradient` needs to work in: every field of a group, and one spare tile."""
+    depth, _, blocks = weights.shape[:3]
+    return int(((depth + 1) * (GROUP // TILE) + 1) * (blocks * _WIDE + _SKEW))
 
 
 @kernel
@@ -119,7 +118,7 @@ def add_gradient(
 
     On the way down, each field is overwritten by the gradient before its tanh.
     """
-    depth, blocks, span, axes, _ = weights.shape
+    depth, span, blocks, axes, _ = weights.shape
     stride, width, error = blocks * _WIDE + _SKEW, targets.shape[1], 0.0
     for first in range(0, len(rows), GROUP):
         group = rows[first : first + GROUP]
@@ -140,11 +139,11 @@ def add_gradient(
                 own = (z + 1) * apart + tile * stride
                 if z < depth - 1:
                     _pull_back(weights, z, stack, own, apart)
-                for block in range(-(-width // BLOCK) if z == depth - 1 else blocks):
-                    delta = load(stack, own + block * _WIDE, _WIDE)
-                    for tap in range(max(span - 1 - z, 0), span):
-                        at = ((z * blocks + block) * span + tap) * axes * BLOCK
-                        field = own + (tap - span) * apart
+                for tap in range(max(span - 1 - z, 0), span):
+                    field = own + (tap - span) * apart
+                    for block in range(-(-width // BLOCK) if z == depth - 1 else blocks):
+                        at = ((z * span + tap) * blocks + block) * axes * BLOCK
+                        delta = load(stack, own + block * _WIDE, _WIDE)
                         x = load(stack, field + block * _WIDE, _WIDE)
                         _add(gradient, at, delta * swap(x, 1))
                         _add(gradient, at + BLOCK, delta * swap(x, 2))
@@ -163,13 +162,13 @@ def _add(gradient: Floats32, at: int, products: Vector) -> None:
 @inlined
 def _pull_back(weights: Floats32, z: int, stack: Floats32, own: int, apart: int) -> None:
     """Replace one tile of depth z's output by its gradient, from the depths that read it."""
-    depth, blocks, span, axes, _ = weights.shape
-    step = span * axes * BLOCK  # from one block's weights to the next
-    for block in range(blocks):
-        total = zeros(_WIDE)
-        for ahead in range(1, min(span + 1, depth - z)):
-            base = (z + ahead) * blocks * step + (span - ahead) * axes * BLOCK
-            at, field = base + block * step, own + ahead * apart
+    depth, span, blocks, axes, _ = weights.shape
+    step, spare = axes * BLOCK, len(stack) - blocks * _WIDE
+    for ahead in range(1, min(span + 1, depth - z)):
+        base, field = ((z + ahead) * span + span - ahead) * blocks * step, own + ahead * apart
+        for block in range(blocks):
+            at = base + block * step
+            total = zeros(_WIDE) if ahead == 1 else load(stack, spare + block * _WIDE, _WIDE)
             delta = load(stack, field + block * _WIDE, _WIDE)
             total += swap(load(weights, at, BLOCK), 1) * swap(delta, 1)
             total += swap(load(weights, at + BLOCK, BLOCK), 2) * swap(delta, 2)
@@ -178,8 +177,10 @@ def _pull_back(weights: Floats32, z: int, stack: Floats32, own: int, apart: int)
                 other = block ^ (1 << (axis - 3))
                 weight = load(weights, base + other * step + axis * BLOCK, BLOCK)
                 total += weight * load(stack, field + other * _WIDE, _WIDE)
-        output = load(stack, own + block * _WIDE, _WIDE)
-        store(stack, own + block * _WIDE, total - total * output * output)
+            store(stack, spare + block * _WIDE, total)
+    for at in range(0, blocks * _WIDE, _WIDE):
+        total, output = load(stack, spare + at, _WIDE), load(stack, own + at, _WIDE)
+        store(stack, own + at, total - total * output * output)
 
 
 @kernel

@@ -27,18 +27,18 @@ def aligned_zeros(*shape: int) -> Floats32:
 
 
 def pack(weights: Floats32) -> Floats32:
-    """[depth, axis, tap, vertex] -> [depth, block, tap, axis, 8], the order the kernels read.
+    """[depth, axis, tap, vertex] -> [depth, tap, block, axis, 8], the order the kernels read.
 
     A cube of under three dimensions is padded with weights of zero, which stay zero.
     """
     depth, dim, taps, size = weights.shape
-    packed = aligned_zeros(depth, max(size // BLOCK, 1), taps, max(dim, 3), BLOCK)
+    packed = aligned_zeros(depth, taps, max(size // BLOCK, 1), max(dim, 3), BLOCK)
     blocks = weights.reshape(depth, dim, taps, -1, min(size, BLOCK))
-    packed[..., :dim, :size] = blocks.transpose(0, 3, 2, 1, 4)
+    packed[..., :dim, :size] = blocks.transpose(0, 2, 3, 1, 4)
     return packed
 
 
 def unpack(packed: Floats32, dim: int) -> Floats32:
-    depth, _, taps = packed.shape[:3]
-    blocks = packed[..., :dim, : 1 << dim].transpose(0, 3, 2, 1, 4)
+    depth, taps = packed.shape[:2]
+    blocks = packed[..., :dim, : 1 << dim].transpose(0, 3, 1, 2, 4)
     return blocks.copy().reshape(depth, dim, taps, -1)

@@ -151,7 +151,7 @@ def _delay_line(
 
     `energy` has the summed squares of each slot of the ring.
     """
-    blocks, history, axes, _ = weights.shape
+    history, blocks, axes, _ = weights.shape
     slots, size = ring.shape
     squares = np.empty(BLOCK, np.float32)
     for step in range(len(growth)):
@@ -160,7 +160,7 @@ def _delay_line(
         for block in range(blocks):
             total = zeros(BLOCK)
             for tap in range(history):
-                at, field = (block * history + tap) * axes * BLOCK, (new + slots - 1 - tap) % slots
+                at, field = (tap * blocks + block) * axes * BLOCK, (new + slots - 1 - tap) % slots
                 total += gather(zeros(BLOCK), weights, at, ring, field * size, block, axes, BLOCK)
             total = factor * total
             store(ring, new * size + block * BLOCK, total)
