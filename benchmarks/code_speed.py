@@ -22,31 +22,6 @@ from jepalab.code.training import start
 MODES = ("eager", "compiled")
 
 
-def matmul_rate():
-    """The best float32 FLOP/s of NumPy on square matrices."""
-    a, best = np.ones((2048, 2048), np.float32), np.inf
-    for _ in range(10):
-        began = time.perf_counter()
-        a @ a
-        best = min(best, time.perf_counter() - began)
-    return 2 * len(a) ** 3 / best
-
-
-def matmul_flops(name, s, block):
-    """Floating-point operations in one pair's matrix products, forward and backward."""
-    time_, span = block.context.shape[-1], block.span.shape[-1]
-    if name == "classic":
-        token = s.depth * (4 * s.width**2 + 2 * s.width * s.hidden)
-        predictor = 2 * s.width * s.hidden + s.hidden**2
-        attention = s.depth * 2 * s.width * (3 * time_**2 + span**2)
-        return 2 * ((3 * time_ + span) * token + attention + 6 * predictor)
-    layer, slot = 3 * s.width * s.hidden, s.token_size * s.width
-    context = time_ * slot + (s.encoder_depth + s.predictor_depth) * layer + s.width**2
-    candidates = block.candidates.shape[-2]
-    spans = candidates * s.shards / s.batch * (span * slot + s.encoder_depth * layer)
-    return 2 * (3 * context + 4 * spans + 4 * candidates * s.width)
-
-
 def torch_rate(step, batches, seconds):
     began, steps = time.perf_counter(), 0
     while (elapsed := time.perf_counter() - began) < seconds:
@@ -65,20 +40,19 @@ def compare(name, peer, seeds, seconds):
     for step in steps.values():
         for batch in batches[:3]:
             step(batch)
-    results, peak = [], matmul_rate()
+    results = []
     for seed in range(seeds):
         model, batcher = start(recipe, "mask", [], seed, "jax")
         run_loop(Trainee(model, batcher), clock := Training(seconds, None))
         ours = clock.steps * s.batch / clock.seconds
         theirs = {mode: torch_rate(step, batches, seconds) for mode, step in steps.items()}
-        share = 100 * ours * matmul_flops(name, s, batcher.block(0)) / peak
         ratio = ours / max(theirs.values())
-        results.append({"jepalab": ours, **theirs, "ratio": ratio, "matmul_share_pct": share})
+        results.append({"jepalab": ours, **theirs, "ratio": ratio})
     sizes = (
         model.num_params,
         sum(p.numel() for p in peer(s, problem).parameters() if p.requires_grad),
     )
-    show(f"{name} (weights {sizes}, machine {peak / 1e9:.0f} GFLOP/s)", results, *results[0])
+    show(f"{name} (weights {sizes})", results, *results[0])
 
 
 if __name__ == "__main__":

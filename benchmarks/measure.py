@@ -16,7 +16,7 @@ sys.exit(os.waitstatus_to_exitcode(status))
 
 
 def python(*arguments, quiet=False):
-    """Run Python in a new process; its output's lines, and the time and memory seen from outside."""
+    """Run Python in a new process; its output's lines, and its time and memory from outside."""
     start = time.perf_counter()
     # A child's peak starts at its parent's, so a small process stands between.
     line = [sys.executable, "-S", "-c", _WATCH, sys.executable, *map(str, arguments)]

@@ -58,6 +58,8 @@ _ESCAPES = {code: repr(chr(code))[1:-1] for code in (*range(32), *range(127, 160
 
 def printable(text: str) -> str:
     """Users' text on one line, with nothing in it that a terminal would act on."""
+    if text.isprintable():
+        return text
     return text.translate(_ESCAPES).encode(errors="backslashreplace").decode()
 
 

@@ -225,8 +225,7 @@ def tokens(
     found = code.tokens(file)
     if as_json:
         return print_json({"tokens": found})
-    for token in found:
-        print(f"{token['line']}:{token['column']}\t{printable(token['text'])}")
+    print("".join(f"{x['line']}:{x['column']}\t{printable(x['text'])}\n" for x in found), end="")
 
 
 def _setting(change: str) -> tuple[str, Any]:
