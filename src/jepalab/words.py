@@ -37,7 +37,7 @@ VERDICTS = {
     "partial": "only part of the field comes back from the code",
     "lost": "little or nothing of the field comes back from the code",
 }
-NOISE_COLUMNS = {key: key for key in ("name", "k", "size", "noise", "content", "rel", "verdict")}
+NOISE_COLUMNS = {key: key for key in ("name", "k", "rel", "verdict", "size", "noise", "content")}
 NOISE_COLUMNS |= {"name": "code", "reconstruction_mse": "linear decoder's MSE"}
 NOISE_COLUMNS |= {"effective_rank": "effective rank"}
 ERROR_COLUMNS = {
@@ -48,7 +48,7 @@ ERROR_COLUMNS = {
 }
 FINDING_COLUMNS = {
     key: key.replace("_", " ")
-    for key in "start end peak start_time end_time channel kind score significant samples".split()
+    for key in "start end channel score significant kind peak start_time end_time samples".split()
 }
 TRIAL_COLUMNS = {key: key for key in ("number", "commit", "status", "score", "effect")}
 TRIAL_COLUMNS |= {"interval": "95 % interval", "runs": "runs", "description": "description"}

@@ -77,7 +77,7 @@ class Trainee:
 
 
 class _Chore:
-    """Work done off the clock: at once, then seldom enough to add only a few percent."""
+    """Work done off the clock: at once, then ever more seldom, until it adds only a few percent."""
 
     def __init__(self, work: Callable[[], None], every: float) -> None:
         self._work, self._every, self._due = work, every, 0.0
@@ -87,7 +87,7 @@ class _Chore:
             start = time.perf_counter()
             self._work()
             cost = time.perf_counter() - start if self._due else 0  # the first may have compiled
-            self._due = now + max(self._every, 30 * cost)
+            self._due = now + max(self._every, min(30 * cost, now))
 
 
 def run_loop(
@@ -168,6 +168,8 @@ def _loop(
             if watch:
                 watch(Progress(float(_fraction(training, 0, 0)), training.steps, loss, rank))
         training.finished = not _steps_left(training, pace)
+        if pace:
+            measure()  # so that the learning curve ends where training does
         store()
 
 

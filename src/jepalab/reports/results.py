@@ -61,9 +61,12 @@ def _meter(record: Result) -> tuple[str, list[Section]]:
     result = record["result"]
     if "test_mse" in result:
         verdict, section = _errors("Error on test data", result)
-        return f"Verdict: {verdict}.", [section]
+        name = "world" if "identity" in result else "compression"
+        name = "predictor" if "hop" in result else name
+        return f"The {name} meter says: {verdict}.", [section]
     first = words.noise_rows(result)[0]
-    verdict = f"Verdict: {words.explained(first['verdict'])}"
+    name = "encoder" if "rows" in result else "code"
+    verdict = f"The {name} meter says: {words.explained(first['verdict'])}"
     if rivals := [row for row in result["baselines"] if (row["rel"] or 9e9) < (first["rel"] or 0)]:
         verdict += f"; {min(rivals, key=lambda row: row['rel'])['name']} has a lower rel"
     return f"{verdict}.", [noise_section(result)]
@@ -114,7 +117,7 @@ def _normal(record: Result) -> tuple[str, list[Section]]:
         return f"{what}: too few for the meters.", sections
     verdict, errors = _errors("Predicting the next code", scores["predictor"])
     sections = [noise_section(scores["encoder"]), errors, *sections]
-    return f"{what}; its predictor meter says {verdict}.", sections
+    return f"{what}; its predictor meter says: {verdict}.", sections
 
 
 def _net(record: Result) -> tuple[str, list[Section]]:

@@ -30,7 +30,8 @@ def save(
         write_atomically(path, rendered(figure, 110, path.suffix[1:].lower()))
     if run:
         figure.suptitle("")  # a report leads with the verdict
-        runs.keep(run, kind, result, force, rendered(figure, 140))
+        figure.set_figwidth(7.5)  # so that it can be read on a phone
+        runs.keep(run, kind, result, force, rendered(figure, 170))
 
 
 def anomalies(
@@ -78,7 +79,7 @@ def anomalies(
             own = np.shares_memory(reference.filled, named[reference.name].filled)
             axes = figure.add_subplot(cells[column])
             _close_up(axes, series, named[reference.name], reference, own, stop - start, peak)
-            axes.set_title(f"{column + 1}. score {one['score']:.2f}", fontsize=10, loc="left")
+            axes.set_title(f"score {one['score']:.2f}", fontsize=10, loc="left", pad=16)
     return figure
 
 
@@ -109,17 +110,14 @@ def _close_up(
         distance[max(start - size, 0) : start + size] = np.inf
     best = int(distance.argmin())
     rows = series.timeline.row(start) + np.arange(size)
-    source = f"row {series.timeline.row(best)}" if own else "the model"
-    axes.plot(
-        rows,
-        other[best : best + size] - sums[best] / size + mean,
-        color=GREY,
-        lw=1,
-        label=f"nearest normal, from {source}",
-    )
+    label = f"normal at row {series.timeline.row(best)}" if own else "normal in the model"
+    nearest = other[best : best + size] - sums[best] / size + mean
+    axes.plot(rows, nearest, color=GREY, lw=1, label=label)
     axes.plot(rows, np.where(piece.filled, np.nan, piece.values), color=RED, lw=1)
-    axes.legend(fontsize=8, frameon=False, loc="lower right", bbox_to_anchor=(1, 0.95))
-    axes.locator_params(axis="x", nbins=4)
+    axes.legend(
+        fontsize=8, frameon=False, handlelength=1, loc="lower left", bbox_to_anchor=(-0.03, 0.95)
+    )
+    axes.locator_params(axis="x", nbins=2)
     _tidy(axes, channel.name, False)
     axes.set_xlabel("row")
 
