@@ -184,7 +184,9 @@ class _Trainer:
         weights = self._weights = net._packed
         self._batch = batch
         self._problem = weights, net.last_tanh, inputs, targets
-        self._threads = threads_for(batch, kernels.TILE, 3 * weights.size)
+        # Each step also moves the weights and a gradient between cores, so a thread needs eight
+        # times the usual work to repay it.
+        self._threads = threads_for(batch, kernels.TILE, 3 * weights.size // 8)
         self._step_threads = threads_for(weights.size, BLOCK, 10)
         stack = kernels.stack_size(weights)
         check_memory("training this LCN", 4 * weights.size + self._threads * (weights.size + stack))
