@@ -55,7 +55,7 @@ def matmul_flops(name, s, block):
 
 def profile(trainee, count):
     """Each kind of operation's share of a step, by JAX's profiler."""
-    steps = trainee.backend.repeat(lambda x, y: trainee.update(x, *y), trainee.recipe.shards or 1)
+    steps = trainee.steps()
     given = trainee.block(0), np.full(trainee.batcher.steps, 0.5, np.float32)
     state = jax.block_until_ready(steps(trainee.state, given, 0, 1)[0])
     with tempfile.TemporaryDirectory() as folder:

@@ -16,7 +16,7 @@ from threadpoolctl import threadpool_limits
 from jepalab.code.stored import AnyModel, Training
 from jepalab.errors import InputError
 from jepalab.meters import effective_rank
-from jepalab.nn.backend import Array, Tree
+from jepalab.nn.backend import Array, Steps, Tree
 
 _CALL_SECONDS = 0.5  # the clock, the bar and Ctrl-C are looked at this often at least
 
@@ -65,6 +65,11 @@ class Trainee:
         recipe = self.recipe
         state, loss = recipe.module.update(self.backend, recipe.settings, state, batch, progress)
         return state, loss
+
+    def steps(self) -> Steps:
+        """`update`, compiled to run through a block and its fractions of the budget."""
+        shards = self.recipe.shards or 1
+        return self.backend.repeat(lambda state, given: self.update(state, *given), shards)
 
     def hand_back(self) -> None:
         """Give the model a copy of the present state."""
@@ -119,7 +124,7 @@ def _loop(
 ) -> None:
     backend, recipe, size = trainee.backend, trainee.recipe, trainee.batcher.steps
     block = lru_cache(maxsize=2)(trainee.block)
-    steps = backend.repeat(lambda state, given: trainee.update(state, *given), recipe.shards or 1)
+    steps = trainee.steps()
     with recipe.blamed():  # compile off the clock
         first = block(training.steps // size)
         trainee.state, _ = steps(trainee.state, (first, np.full(size, 0.5, np.float32)), 0, 0)
@@ -168,7 +173,7 @@ def _loop(
             if watch:
                 watch(Progress(float(_fraction(training, 0, 0)), training.steps, loss, rank))
         training.finished = not _steps_left(training, pace)
-        if pace:
+        if pace and training.history[-1]["steps"] < training.steps:
             measure()  # so that the learning curve ends where training does
         store()
 

@@ -70,10 +70,13 @@ class History:
 
     def errors(self, method: Method, origins: list[Places], lookback: int) -> list[Floats32]:
         """[origins, horizon] for each channel; NaN where the truth was not measured."""
-        return [
-            np.concatenate([self._error(method, index, x) for x in self._parts(places, lookback)])
-            for index, places in enumerate(origins)
-        ]
+        found = []
+        for index, places in enumerate(origins):
+            parts = self._parts(places, lookback)
+            error = np.concatenate([self._error(method, index, part) for part in parts])
+            error[ahead(self.filled[index], places, self.horizon)] = np.nan
+            found.append(error)
+        return found
 
     def mean_squares(
         self, methods: Sequence[Method], origins: list[Places], lookback: int
@@ -94,9 +97,7 @@ class History:
 
     def _error(self, method: Method, index: int, places: Places) -> Floats32:
         values = self.channels[index]
-        error: Floats32 = ahead(values, places, self.horizon) - method(index, values, places)
-        error[ahead(self.filled[index], places, self.horizon)] = np.nan
-        return error
+        return np.asarray(ahead(values, places, self.horizon) - method(index, values, places))
 
 
 @dataclass(frozen=True)

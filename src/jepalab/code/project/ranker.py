@@ -21,6 +21,7 @@ from jepalab.nn.backend import Array, Backend
 CANDIDATES = 80
 # Holes in one call, with candidates and without. The work on more would not fit a core's cache.
 _ROWS, _BARE_ROWS = 32, 256
+_METERED = 256  # holes that the collapse meter looks at
 _CHUNK = 4096  # holes in memory at once
 
 
@@ -98,7 +99,7 @@ class Ranker(Learner):
 
     def batch_embeddings(self, block: Holes) -> Floats:
         axes = block.answer.ndim
-        rows = [x.reshape(-1, *x.shape[axes:])[:_BARE_ROWS] for x in block[:-1]]
+        rows = [x.reshape(-1, *x.shape[axes:])[:_METERED] for x in block[:-1]]
         return self.apply("predict", Holes._make([*rows, block.key.ravel()[:2]]))[0]
 
     def rank(
