@@ -101,6 +101,10 @@ def test_a_spreadsheets_day_numbers_are_dates(tmp_path):
     assert series.timeline.time(25) == "2024-01-02 01:00:00" and len(series.channels) == 1
 
 
+def test_columns_may_be_a_frames_own_index():
+    np.testing.assert_array_equal(values(load(FRAME, FRAME.columns[1:])), VALUES)
+
+
 def test_arrays_frames_and_binary_files(tmp_path):
     np.save(tmp_path / "a.npy", VALUES.T)
     np.savetxt(tmp_path / "a.txt", VALUES, "%12.2f", header="flow heat")

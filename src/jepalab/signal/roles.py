@@ -33,7 +33,8 @@ class Roles:
 
 def assign(table: Table, columns: Columns, labels: str | None, like: Sequence[str]) -> Roles:
     """`like` names channels seen before, which these must match; they may be constant here."""
-    wanted = [columns] if isinstance(columns, str | int) else columns or ()
+    columns = () if columns is None else columns
+    wanted = [columns] if isinstance(columns, str | int) else columns
     chosen = list(dict.fromkeys(_find(table, name) for name in wanted))
     # Without names on one side there is only the order to go by.
     by_name = table.named and not all(name.isdecimal() for name in like)
