@@ -2,6 +2,9 @@ import importlib.util
 import json
 import os
 import shutil
+import sys
+import time
+from pathlib import Path
 from types import SimpleNamespace
 
 import numpy as np
@@ -9,12 +12,15 @@ import pytest
 from hypothesis import settings
 
 import jepalab
+from jepalab import runs
 from jepalab.cli import main
 from jepalab.code.vocabulary import ID, fit_width
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")
 
+COMMAND = [sys.executable, "-m", "jepalab"]
+RELEASED = Path(__file__).parent / "released" / "format-1"
 TINY = {
     "fast": {"batch": 32, "width": 16, "hidden": 16, "token_size": 8, "predictor_depth": 1},
     "real": {"batch": 48, "width": 32, "size": 16, "word_size": 8, "depth": 1},
@@ -41,6 +47,20 @@ def rows(*texts):
 def train_tiny(out, recipe="fast", paths=(), **options):
     options = {"steps": 8} | options
     return jepalab.code.train(paths, recipe=recipe, settings=TINY[recipe], out=out, **options)
+
+
+def amend(folder, **entries):
+    with runs.claim(folder, force=True) as writer:
+        writer.amend(**entries)
+
+
+def until(condition, process=None, seconds=120):
+    """Wait for something that another process does."""
+    deadline = time.monotonic() + seconds
+    while not (found := condition()):
+        assert time.monotonic() < deadline and (process is None or process.poll() is None)
+        time.sleep(0.02)
+    return found
 
 
 def pytest_configure(config):

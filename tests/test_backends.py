@@ -1,5 +1,6 @@
 """MLX against JAX, and the paths that a GPU takes, on the CPU."""
 
+import functools
 import json
 import os
 import subprocess
@@ -77,6 +78,7 @@ def test_a_run_goes_on_and_scores_alike_in_the_other_backend(order, tmp_path):
 
 @needs_mlx
 def test_mlx_is_the_default_on_apple_silicon_alone(monkeypatch):
+    seam.get_backend("mlx")
     for system, machine, name in [
         ("darwin", "arm64", "mlx"),
         ("darwin", "x86_64", "jax"),
@@ -85,6 +87,28 @@ def test_mlx_is_the_default_on_apple_silicon_alone(monkeypatch):
         monkeypatch.setattr(seam.sys, "platform", system)
         monkeypatch.setattr(seam.platform, "machine", lambda machine=machine: machine)
         assert seam.default_backend() == name
+
+
+@pytest.mark.parametrize("error", [ImportError, RuntimeError])
+def test_without_metal_the_default_is_jax(error, monkeypatch):
+    def load(name):
+        tried.append(name)
+        raise error("[metal::load_device] No Metal device available.")
+
+    tried = []
+    monkeypatch.setattr(seam, "_create", functools.cache(seam._create.__wrapped__))
+    monkeypatch.setattr(seam, "import_module", load)
+    monkeypatch.setattr(seam.sys, "platform", "darwin")
+    monkeypatch.setattr(seam.platform, "machine", lambda: "arm64")
+    assert seam.default_backend() == "jax"
+    with pytest.raises(jepalab.InputError, match="No Metal device"):
+        seam.get_backend("mlx")
+    assert len(tried) == 1
+
+
+def test_scoring_asks_for_full_float32():
+    x = np.ones((4, 4), np.float32)
+    assert "HIGHEST" in seam.get_backend("jax").compile(lambda x: x @ x).lower(x).as_text()
 
 
 def test_batches_drawn_on_the_device_are_like_the_hosts():

@@ -133,7 +133,7 @@ def test_nothing_shown_to_the_model_depends_on_the_hidden_token(corpus, before, 
     for hidden in ("a", "b", "new"):
         words, counted, text = setting([*corpus, "a", "b", ":a", "c"], [*before, hidden, *after])
         hole = text.starts[:1] + len(before)
-        listed = counted.shortlist(text, hole, np.array([-1]), 8, len(words.tokens))
+        listed = counted.shortlist(text, hole, np.array([-1]), 8, words.traits().shared)
         shown.append([x.tolist() for x in (*listed, *present(text, words, hole, listed))])
     assert shown[0] == shown[1] == shown[2]
 
@@ -159,7 +159,7 @@ def test_the_counts_against_plain_counting(corpus, before, after):
         for token in seen:
             expected[token] += weight / (len(seen) + 1)
     listed = counted.shortlist(
-        text, text.starts[:1] + len(before), np.array([-1]), 8, len(words.tokens)
+        text, text.starts[:1] + len(before), np.array([-1]), 8, words.traits().shared
     )
     found = {
         words.tokens[t]: c for t, c in zip(listed.tokens[0], listed.chance[0], strict=True) if t
@@ -174,4 +174,4 @@ def test_a_file_is_known_again_after_an_edit():
     counted = counts.Counts(corpus := lay_out([words.encode(x) for x in texts[:5]]))
     assert len(atoms(corpus)) == counted.table.shape[1]
     edited = lay_out([words.encode(x) for x in (texts[3][40:] + texts[5][:60], texts[5])])
-    assert counted.twins(edited).tolist() == [3, -1]
+    assert counted.twins(edited, words.traits().shared).tolist() == [3, -1]

@@ -4,13 +4,17 @@ import socket
 import subprocess
 import sys
 import time
+from contextlib import nullcontext
 from pathlib import Path
 
 import psutil
 import pytest
 from conftest import needs_ray
+from uv import find_uv_bin
 
 import jepalab
+from jepalab import cluster as spreading
+from jepalab.machine import thread_count
 from jepalab.research.workspace import Workspace
 from jepalab.signal import pump
 
@@ -19,8 +23,8 @@ LOCAL |= {"RAY_health_check_period_ms": "500", "RAY_health_check_initial_delay_m
 PIPES = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True}
 
 
-def command(*arguments):
-    line = [sys.executable, "-m", "jepalab", *map(str, arguments), "--json"]
+def command(*arguments, under=()):
+    line = [*under, sys.executable, "-m", "jepalab", *map(str, arguments), "--json"]
     return subprocess.Popen(line, env=os.environ | LOCAL, **PIPES)
 
 
@@ -28,7 +32,8 @@ def command(*arguments):
 def cluster():
     script = Path(__file__).with_name("ray_cluster.py")
     with subprocess.Popen([sys.executable, script], env=os.environ | LOCAL, **PIPES) as process:
-        process.address = next(x for x in process.stdout if x.startswith("address")).split()[1]
+        line = next(x for x in process.stdout if x.startswith("address"))
+        _, process.address, process.client_address = line.split()
         yield process
 
 
@@ -43,14 +48,18 @@ def trials_under(process):
 
 
 @needs_ray
-def test_files_spread_over_workers_give_the_local_results(cluster, tmp_path):
+@pytest.mark.parametrize("way", ["address", "client_address"])
+def test_files_spread_over_workers_give_the_local_results(way, cluster, tmp_path):
     paths = [tmp_path / f"{seed}.csv" for seed in range(3)]
     for seed in (0, 2):
         pump.frame(seed).select("time", "pressure").write_csv(paths[seed])
     paths[1].write_text("nothing\nhere\n")
     jepalab.signal.fit(paths[0], train=6000, out=tmp_path / "run")
+    # Under this, Ray's own hook would upload the folder and start the workers without jepalab.
+    uv = [find_uv_bin(), "run", "--quiet", "--no-project"]
+    model = "--model", tmp_path / "run"
     process = command(
-        "signal", "anomalies", *paths, "--model", tmp_path / "run", "--ray", cluster.address
+        "signal", "anomalies", *paths, *model, "--ray", getattr(cluster, way), under=uv
     )
     results = json.loads(process.communicate(timeout=200)[0])["results"]
     assert results == jepalab.signal.each("anomalies", paths, model=tmp_path / "run")
@@ -85,6 +94,33 @@ def test_an_address_with_no_cluster_is_refused_at_once(refused, tmp_path):
         address = f"127.0.0.1:{ours.getsockname()[1]}"
         assert "no cluster answers" in refused("signal", "anomalies", "a.csv", "--ray", address)
     assert "running cluster" in refused("signal", "anomalies", "a.csv", "--ray", "local")
+
+
+@needs_ray
+def test_a_refusal_by_ray_comes_whole_and_with_its_remedy(refused, monkeypatch):
+    def init(*_, **__):
+        raise RuntimeError("Version mismatch: The cluster was started with:\n    Ray: 1.2.3\n")
+
+    monkeypatch.setattr("ray.init", init)
+    with socket.create_server(("127.0.0.1", 0)) as ours:
+        address = f"127.0.0.1:{ours.getsockname()[1]}"
+        job = "signal", "anomalies", "a.csv", "--ray"
+        assert "started with: Ray: 1.2.3" in refused(*job, f"ray://{address}")
+        monkeypatch.setattr(psutil, "process_iter", lambda _: [])  # no node runs here
+        assert "ray://127.0.0.1:10001" in refused(*job, address)
+
+
+@pytest.mark.parametrize(
+    ("quota", "given", "pinned"), [(64, 64, True), (2, 2, False), (2, 64, False), (64, 8, False)]
+)
+def test_a_task_is_pinned_only_where_ray_has_every_core(quota, given, pinned, monkeypatch):
+    asked = []
+    monkeypatch.setattr(os, "environ", dict(os.environ))
+    monkeypatch.setattr(spreading, "visible_cores", lambda: 64)
+    monkeypatch.setattr(spreading, "usable_cores", lambda: quota)
+    monkeypatch.setattr(spreading, "_own_cores", lambda count: nullcontext(asked.append(count)))
+    threads = spreading._pinned(2, {socket.gethostname(): given}, thread_count)
+    assert threads == 2 and asked == [2] * pinned
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="other systems hide a child's sockets")

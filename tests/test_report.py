@@ -97,6 +97,6 @@ def test_it_leads_with_the_verdict(trained, tmp_path, cli):
 
 def test_it_replaces_only_a_report(trained, tmp_path, refused):
     (mine := tmp_path / "index.html").write_text("mine")
-    assert "no jepalab report" in refused("report", trained["run"], "--out", mine)
+    assert "--force" in refused("report", trained["run"], "--out", mine)
     assert "holds no run" in refused("report", tmp_path, "--out", tmp_path / "a.html")
     assert [path.name for path in tmp_path.iterdir()] == ["index.html"]

@@ -4,17 +4,20 @@ import json
 import os
 import re
 import shutil
+import signal
 import subprocess
 import sys
 import time
 from pathlib import Path
 
 import numpy as np
+import psutil
 import pytest
+from conftest import COMMAND, until
 from scipy import stats
 
 from jepalab import InputError, research
-from jepalab.research import gate, harness, trial, workspace
+from jepalab.research import gate, harness, supervisor, trial, workspace
 from jepalab.research.git import Repository
 from jepalab.research.harness import Outcome
 from jepalab.research.workspace import Workspace
@@ -284,3 +287,99 @@ def test_a_workspace_in_a_released_format_goes_on(tmp_path):
     git(tmp_path, "clone", "--quiet", "--branch=main", str(bundle), "lab")
     assert attempt(lab := tmp_path / "lab", "GAIN = 9")["effect"] == pytest.approx(4, abs=1)
     assert [one["status"] for one in research.status(lab)["trials"]] == ["keep", "discard", "keep"]
+
+
+def test_the_loop_keeps_an_edit_and_a_plan_that_it_cannot_try(lab):
+    agent = "echo $$ > plan.md; echo 'GAIN = -5' > train_jepa.py"
+    with (lab / "train_jepa.py").open("a") as recipe:
+        recipe.write("MINE = 1\n")
+    kept, tried = research.loop(lab, agent=agent, trials=1, runner=Scripted())["trials"]
+    assert kept["status"] == "refused" and tried["status"] == "discard"
+    assert git(lab, "show", f"{kept['commit']}:train_jepa.py").endswith("MINE = 1")
+    assert "MINE" not in git(lab, "show", f"{tried['commit']}:train_jepa.py")
+    (lab / "plan.md").write_text("My idea for tomorrow")
+    research.loop(lab, agent=agent, trials=1, runner=Scripted())
+    assert "My idea for tomorrow" in git(lab, "log", "--patch", "plan.md")
+
+
+# It leaves a process that has a new session, a new parent and none of its environment.
+DETACH = """import os, pathlib, sys, time
+agent = os.getpid()
+if not os.fork():
+    os.setsid()
+    if not os.fork():
+        pathlib.Path(sys.argv[1]).write_text(f"{os.getpid()} {agent}")
+        os.execve("/bin/sleep", ["sleep", "60"], {} if sys.platform == "linux" else os.environ)
+    os._exit(0)
+time.sleep(60)"""
+
+
+def detaching(lab):
+    (lab.parent / "agent.py").write_text(DETACH)
+    return f"'{sys.executable}' -S ../agent.py ../pids"
+
+
+def running(lab):
+    pids = list(map(int, (lab.parent / "pids").read_text().split()))
+    assert len(pids) == 2
+    return [
+        x for x in psutil.process_iter(["status"]) if x.pid in pids and x.info["status"] != "zombie"
+    ]
+
+
+def test_nothing_that_an_agent_started_outlives_its_time(lab):
+    research.loop(lab, agent=detaching(lab), hours=2 / 3600, runner=Scripted())
+    assert not running(lab)
+
+
+@pytest.mark.parametrize("how", [signal.SIGHUP, signal.SIGKILL])
+def test_the_agent_ends_with_the_loop(lab, how):
+    with subprocess.Popen([*COMMAND, "research", "loop", lab, "--agent", detaching(lab)]) as loop:
+        until(lambda: (lab.parent / "pids").exists() and (lab.parent / "pids").read_text(), loop)
+        assert len(running(lab)) == 2
+        loop.send_signal(how)
+    until(lambda: not running(lab), seconds=20)
+
+
+def test_without_adoption_a_detached_process_is_known_by_its_environment():
+    environment = os.environ | {supervisor._MARK: "this test"}
+    with subprocess.Popen(["sleep", "60"], env=environment, start_new_session=True) as process:
+        assert [one.pid for one in until(lambda: supervisor._marked("this test"))] == [process.pid]
+        process.kill()
+
+
+@pytest.mark.parametrize("message", ["'x' * 200_000", "'a\\0b\\udce9\\x1b'"])
+def test_any_error_of_a_recipe_is_a_crash(lab, message):
+    edit(lab, f"raise ValueError({message})")
+    result = research.try_edit(lab)
+    assert result["status"] == "crash" and "ValueError" in result["reason"]
+    assert len(result["reason"]) <= 500 and result["reason"].isprintable()
+    assert attempt(lab, "GAIN = 5")["status"] == "keep"
+
+
+def test_a_verdict_that_git_could_not_take_is_logged_by_the_next_try(lab):
+    (lab / ".git/jepalab").mkdir()
+    root = git(lab, "rev-parse", "HEAD")
+    stuck = {"number": 1, "commit": root, "against": root, "plan": "x", "reason": "\0" * 200_000}
+    (lab / ".git/jepalab/verdict.json").write_text(json.dumps(stuck))
+    attempt(lab, "GAIN = 5")
+    assert [row[3] for row in rows(lab)] == ["crash", "keep"]
+
+
+def test_no_process_that_git_starts_keeps_the_lock(lab, tmp_path):
+    (daemon := tmp_path / "daemon").write_text(
+        f'#!/bin/sh\ntouch "{tmp_path}/$1"; sleep 5 <&- >&- 2>&- &\n[ $1 = filter ] && cat\n'
+    )
+    daemon.chmod(0o755)
+    git(lab, "config", "core.fsmonitor", f"{daemon} monitor")
+    git(lab, "config", "filter.stays.clean", f"{daemon} filter")
+    (lab / ".git/info").mkdir(exist_ok=True)
+    (lab / ".git/info/attributes").write_text("plan.md filter=stays\n")
+    assert [attempt(lab, f"GAIN = {gain}")["status"] for gain in (5, -5)] == ["keep", "discard"]
+    assert (tmp_path / "filter").exists() and not (tmp_path / "monitor").exists()
+
+
+def test_the_manuals_agents_may_run_the_protocols_check(lab):
+    manual = (Path(__file__).parent.parent / "docs" / "research.md").read_text()
+    (allowed,) = re.findall(r"Bash\((python3 [^)]*) \*\)", manual)
+    assert f"`{allowed} --seconds 2`" in (lab / "program_jepa.md").read_text()

@@ -1,6 +1,8 @@
 """Files as people save them give the clean file's numbers."""
 
+import os
 import re
+import sys
 
 import numpy as np
 import pandas as pd
@@ -222,3 +224,40 @@ def test_any_number_reads_back(number, spelling, comma):
     expected = float(cell.replace(",", ""))
     cell = cell.translate({44: 46, 46: 44}) if comma else cell
     assert cells.is_number(cell) and cells.numbers(pl.Series([cell]), comma)[0] == expected
+
+
+@pytest.mark.parametrize("at", [300_000, 800_000, 899_990])
+def test_a_bad_line_deep_in_a_long_file_is_not_its_end(at, tmp_path):
+    lines = [f"{n % 97}.5,{n % 13}.25\n" for n in range(900_000)]
+    lines[at] = "1.5,2.5,3.5\n"
+    with pytest.raises(InputError, match=f"line {at + 2} has more"):
+        read(tmp_path, "flow,heat\n" + "".join(lines))
+
+
+@pytest.mark.parametrize("form", ["floats", "integers", "list", "records"])
+def test_masked_values_are_missing(form):
+    whole = VALUES.round()
+    raw = np.ma.masked_equal(np.where(np.arange(N)[:, None] == 7, -9999, whole), -9999)
+    data = {
+        "floats": raw,
+        "integers": raw.astype(int),
+        "list": list(raw.T),
+        "records": raw.view([("flow", float), ("heat", float)])[:, 0],
+    }[form]
+    series = load(data)
+    assert np.flatnonzero(series.channels[0].filled).tolist() == [7]
+    assert values(series)[7] == pytest.approx((whole[6] + whole[8]) / 2)
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="other systems refuse such names")
+@pytest.mark.parametrize("suffix", [".csv", ".parquet", ".npy", ".wav"])
+def test_a_file_name_in_latin_1(suffix, tmp_path):
+    path = tmp_path / os.fsdecode(b"m\xe4rz" + suffix.encode())
+    with path.open("wb") as file:
+        {
+            ".csv": lambda: file.write(CLEAN.encode()),
+            ".parquet": lambda: pl.DataFrame(VALUES).write_parquet(file),
+            ".npy": lambda: np.save(file, VALUES),
+            ".wav": lambda: soundfile.write(file, VALUES, 8000, "FLOAT", format="WAV"),
+        }[suffix]()
+    np.testing.assert_allclose(values(load(path)), VALUES, rtol=1e-6)

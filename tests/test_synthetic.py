@@ -13,13 +13,13 @@ import numpy as np
 import pytest
 from conftest import needs_clojure, rows
 
+from jepalab.caches import cache_folder
 from jepalab.code import synthetic
 from jepalab.code.evaluator import evaluate, show, value_ids
 from jepalab.code.grammar import grammar
 from jepalab.code.masking import mask, span_lengths
 from jepalab.code.posterior import best_chance, posterior
 from jepalab.code.vocabulary import ID, MASK, TOKENS, Vocabulary, digest, fit_width, lengths
-from jepalab.folders import cache_folder
 
 words = Vocabulary().decode
 

@@ -11,7 +11,7 @@ import time
 from pathlib import Path
 
 import pytest
-from conftest import TINY, train_tiny
+from conftest import TINY, amend, train_tiny
 
 import jepalab
 from jepalab import runs
@@ -145,7 +145,7 @@ def test_code_from_elsewhere_runs_only_with_trust(constant, tmp_path, cli, refus
     constant.unlink()
     assert cli("code", "fill", tmp_path / "mine", "(inc MASK)").status == 0
     foreign = shutil.copytree(tmp_path / "mine", tmp_path / "foreign")
-    runs.amend(foreign, recipe="fast")
+    amend(foreign, recipe="fast")
     message = refused("code", "eval", foreign)
     assert "--trust" in message and "the recipe ran" not in message
     trusted = cli("code", "eval", foreign, "--trust", "--json")
@@ -206,8 +206,8 @@ def test_a_save_that_fails_leaves_the_old_run_whole(writes, copy, monkeypatch):
             raise OSError(28, "No space left on device")
 
     monkeypatch.setattr(os, "fsync", sync)
-    with pytest.raises(OSError, match="No space"):
-        run.save()
+    with pytest.raises(OSError, match="No space"), runs.claim(copy, force=True) as writer:
+        run.save(writer)
     assert jepalab.code.load(copy).training.steps == 1500
 
 
@@ -221,9 +221,9 @@ def test_a_truncated_or_incomplete_run_names_the_file(pattern, copy, refused):
 
 
 def test_a_newer_format_or_a_gutted_record_is_refused(copy, refused):
-    runs.amend(copy, training={})
+    amend(copy, training={})
     assert "damaged" in refused("code", "eval", copy)
-    runs.amend(copy, format=runs.FORMAT + 1)
+    amend(copy, format=runs.FORMAT + 1)
     assert "upgrade jepalab" in refused("code", "eval", copy)
 
 

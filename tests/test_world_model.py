@@ -6,6 +6,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from conftest import amend
 from sklearn.base import clone
 from sklearn.linear_model import Ridge
 from sklearn.model_selection import GridSearchCV
@@ -106,7 +107,7 @@ def test_the_best_validation_epoch_is_kept_and_a_seed_repeats():
 
 def test_a_saved_model_predicts_the_same_and_is_not_overwritten(plane, tmp_path):
     plane.save(tmp_path / "model")
-    runs.amend(tmp_path / "model", encoder=SMALL.settings() | {"seed": 99})  # weights are stored
+    amend(tmp_path / "model", encoder=SMALL.settings() | {"seed": 99})  # weights are stored
     again, x, move = WorldModel.load(tmp_path / "model"), np.linspace(-1, 1, 32), [0.3, -1]
     assert np.array_equal(
         *(model.predict(model.encode(x), model.encode_action(move)) for model in (plane, again))

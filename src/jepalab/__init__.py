@@ -28,7 +28,7 @@ __all__ = [
     "research",
     "signal",
 ]
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 __getattr__ = exports(
     __name__,
     {

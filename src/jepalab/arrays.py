@@ -18,15 +18,28 @@ _LARGEST = 1e14  # if a sum of squares overflows float32, some value is beyond t
 def check_memory(what: str, floats: int) -> None:
     if 4 * floats > memory_bytes():
         raise InputError(
-            f"{what} would need {4 * floats / 2**30:,.1f} GiB of memory, and this machine has"
-            f" {memory_bytes() / 2**30:,.1f} GiB"
+            f"{what} would need {4 * floats / 2**30:,.1f} GiB of memory, and this machine"
+            f" allows {memory_bytes() / 2**30:,.1f} GiB"
         )
+
+
+def unmasked(values: ArrayLike) -> NDArray[Any]:
+    """As an array, with NaN for masked values. `np.asarray` would give what lies under the mask."""
+    if type(values) is np.ndarray:
+        return values
+    parts = values if isinstance(values, list | tuple) else [values]
+    if not any(isinstance(part, np.ma.MaskedArray) for part in parts):
+        return np.asarray(values)
+    array: Any = np.ma.asarray(values)
+    if array.dtype.kind in "biuO":
+        array = array.astype(float)
+    return np.asarray(array.filled(np.nan) if array.dtype.kind == "f" else array)
 
 
 def as_rows(what: str, values: ArrayLike, width: int | None) -> tuple[Floats32, tuple[int, ...]]:
     """Finite values [..., width] as contiguous float32 [n, width], and their leading shape."""
     try:
-        array = np.asarray(values)
+        array = unmasked(values)
         if array.dtype.kind not in "biufO":
             raise ValueError(f"their type is {array.dtype}")
         if array.ndim == 0 or array.shape[-1] != (width or max(array.shape[-1], 1)):
@@ -44,8 +57,8 @@ def as_rows(what: str, values: ArrayLike, width: int | None) -> tuple[Floats32, 
     if not math.isfinite(np.vdot(rows, rows)):
         place = np.unravel_index(np.argmax(~(np.abs(rows) < _LARGEST)), array.shape)
         raise InputError(
-            f"{what}[{', '.join(map(str, place))}] is {array[place]}: NaN, infinity and values"
-            " too large for float32 are refused"
+            f"{what}[{', '.join(map(str, place))}] is {array[place]}: NaN, infinity, masked"
+            " values and those too large for float32 are refused"
         )
     return rows.reshape(-1, array.shape[-1]), array.shape[:-1]
 

@@ -12,8 +12,8 @@ from typing import Any
 from urllib.parse import unquote, urlsplit
 
 from jepalab import __version__
+from jepalab.caches import cache_folder
 from jepalab.errors import InputError
-from jepalab.folders import cache_folder
 from jepalab.machine import memory_bytes, thread_count, usable_cores
 from jepalab.nn.backend import BACKENDS, default_backend, get_backend
 

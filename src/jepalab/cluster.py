@@ -8,13 +8,18 @@ import socket
 import sys
 import tempfile
 import time
+from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
 from typing import Any
 
+import psutil
+
 from jepalab.errors import InputError
+from jepalab.machine import limit_libraries, usable_cores, visible_cores
 
 _RETRIES = 5  # after a worker has died
+_UV_HOOK, _CLIENT_PORT = "RAY_ENABLE_UV_RUN_RUNTIME_ENV", 10001
 
 log = logging.getLogger(__name__)
 
@@ -23,6 +28,8 @@ class Cluster:
     """Each task reserves the same: `cores` cores and, if asked for and present, one GPU."""
 
     def __init__(self, address: str, cores: int = 2, gpu: bool = False) -> None:
+        # Under `uv run`, Ray would upload the whole working folder and install it on the workers.
+        os.environ[_UV_HOOK] = "0"
         try:
             import ray
         except ImportError as error:
@@ -32,15 +39,16 @@ class Cluster:
         self._ray, self._is_ours = ray, not ray.is_initialized()
         if self._is_ours:
             _check_address(address)
+            setattr(ray._private.ray_constants, _UV_HOOK, False)  # if the caller imported Ray first
             try:
                 ray.init(address, log_to_driver=False, logging_level=logging.ERROR)
-            except (ConnectionError, ValueError, RuntimeError) as error:
-                raise InputError(f"--ray {address}: {str(error).splitlines()[0]}") from error
-        nodes = [
-            node["Resources"]
-            for node in ray.nodes()
-            if node["Alive"] and node["Resources"].get("CPU")
-        ]
+            except (OSError, ValueError, RuntimeError) as error:
+                raise InputError(f"--ray {address}: {' '.join(str(error).split())}") from error
+        workers = [node for node in ray.nodes() if node["Alive"] and node["Resources"].get("CPU")]
+        nodes = [node["Resources"] for node in workers]
+        self._host_cores: dict[str, float] = defaultdict(float)
+        for node in workers:
+            self._host_cores[node["NodeManagerHostname"]] += node["Resources"]["CPU"]
         if not nodes:
             raise InputError(f"--ray {address}: the cluster has no worker with a core")
         gpus = int(gpu and any(node.get("GPU") for node in nodes))
@@ -86,7 +94,7 @@ class Cluster:
 
         try:
             for number, job in enumerate(jobs):
-                running[self._call.remote(self.cores, function, *job)] = number
+                running[self._call.remote(self.cores, self._host_cores, function, *job)] = number
                 while len(running) > 2 * self.slots:  # so that only a few jobs are in memory
                     collect()
             while running:
@@ -103,22 +111,37 @@ def _check_address(address: str) -> None:
         return
     host, _, port = address.removeprefix("ray://").rpartition(":")
     if not (host and port.isdecimal() and int(port) < 2**16):
-        raise InputError(f"--ray takes `auto` or HOST:PORT of a running cluster, not {address!r}")
+        raise InputError(
+            f"--ray takes `auto`, HOST:PORT or ray://HOST:PORT of a running cluster,"
+            f" not {address!r}"
+        )
     try:
         socket.create_connection((host.strip("[]"), int(port)), timeout=5).close()
     except OSError as error:
         raise InputError(f"--ray {address}: no cluster answers ({error})") from error
+    names = (process.info["name"] for process in psutil.process_iter(["name"]))
+    if not address.startswith("ray://") and "raylet" not in names:
+        raise InputError(
+            f"--ray {address} works only on a machine of that cluster; from this one, give its Ray"
+            f" Client address, usually ray://{host}:{_CLIENT_PORT}"
+        )
 
 
-def _pinned(cores: int, function: Callable[..., Any], *arguments: Any) -> Any:
-    with _own_cores(cores):
+def _pinned(
+    cores: int, host_cores: dict[str, float], function: Callable[..., Any], *arguments: Any
+) -> Any:
+    """`host_cores` is how many cores each host, or container, has given to Ray."""
+    os.environ["JEPALAB_THREADS"] = str(cores)
+    limit_libraries()
+    # Whoever has the other cores, another container for one, does not see our locks.
+    has_all = min(host_cores.get(socket.gethostname(), 0), usable_cores()) >= visible_cores()
+    with _own_cores(cores) if has_all else contextlib.nullcontext():
         return function(*arguments)
 
 
 @contextlib.contextmanager
 def _own_cores(count: int) -> Iterator[None]:
     """Ray only counts cores. This keeps a task, and what it starts, to ones that no other has."""
-    os.environ["JEPALAB_THREADS"] = str(count)
     with contextlib.ExitStack() as held:
         if sys.platform == "linux":
             folder = Path(tempfile.gettempdir(), f"jepalab-cores-{os.getuid()}")

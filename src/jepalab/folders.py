@@ -1,5 +1,6 @@
-"""Where jepalab keeps things between runs, and how it writes a file without leaving half of one."""
+"""Writing a file without leaving half of one, and keeping a second writer out."""
 
+import fcntl
 import os
 import secrets
 from collections.abc import Iterator, Sequence
@@ -7,55 +8,63 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import BinaryIO
 
-from platformdirs import user_cache_path
-
 from jepalab.errors import InputError
 
 AnyPath = str | os.PathLike[str]
+Paths = Sequence[AnyPath] | AnyPath
 
 
-def cache_folder(name: str) -> Path | None:
-    """A folder under `$JEPALAB_CACHE` or the user's cache; None if it cannot be written."""
-    folder = Path(os.environ.get("JEPALAB_CACHE") or user_cache_path("jepalab")) / name
-    try:
-        folder.mkdir(parents=True, exist_ok=True)
-    except OSError:
-        return None
-    return folder if os.access(folder, os.W_OK) else None
+def as_paths(paths: Paths) -> list[Path]:
+    return [Path(paths)] if isinstance(paths, str | os.PathLike) else list(map(Path, paths))
 
 
 def scratch_name(path: Path) -> Path:
     """An unused name beside `path`, to be renamed to it."""
-    return path.with_name(f".{path.name}.{secrets.token_hex(4)}.partial")
+    return path.with_name(f".{path.name[:40]}.{secrets.token_hex(4)}.partial")
 
 
-def check_output(path: AnyPath, suffixes: Sequence[str], *inputs: object) -> Path:
-    """Refuse, before any work is done, a file that cannot or must not be written."""
-    path = Path(path)
-    if path.suffix.lower() not in suffixes or not path.parent.is_dir() or path.is_dir():
-        raise InputError(f"{path}: name a {' or '.join(suffixes)} file in a folder that exists")
-    for source in inputs:
-        if isinstance(source, str | os.PathLike) and Path(source).resolve() == path.resolve():
-            raise InputError(f"{path} is already in use by this command; name another file")
-    return path
+@contextmanager
+def named_errors(path: Path) -> Iterator[None]:
+    """Have a full disk or a refusal name the user's path, and not a scratch file."""
+    try:
+        yield
+    except OSError as error:
+        raise OSError(error.errno, error.strerror or str(error), str(path)) from error
 
 
 @contextmanager
 def replacing(path: Path) -> Iterator[BinaryIO]:
     """A file that takes the place of `path` once it is whole."""
     scratch = scratch_name(path)
-    try:
-        with scratch.open("wb") as file:
-            yield file
-            file.flush()
-            os.fsync(file.fileno())
-        scratch.replace(path)
-    except OSError as error:
-        raise OSError(error.errno, error.strerror or str(error), str(path)) from error
-    finally:
-        scratch.unlink(missing_ok=True)
+    with named_errors(path):
+        try:
+            with scratch.open("wb") as file:
+                yield file
+                file.flush()
+                os.fsync(file.fileno())
+            scratch.replace(path)
+        finally:
+            scratch.unlink(missing_ok=True)
 
 
 def write_atomically(path: Path, data: bytes) -> None:
     with replacing(path) as file:
         file.write(data)
+
+
+@contextmanager
+def locked(path: Path, refusal: str) -> Iterator[int]:
+    """Hold a file or a folder, or raise `refusal`. The system lets go however the process ends."""
+    descriptor = os.open(path, os.O_RDONLY if path.is_dir() else os.O_RDWR | os.O_CREAT, 0o666)
+    try:
+        try:
+            fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
+            is_ours = os.path.samestat(os.fstat(descriptor), path.stat())
+        except (BlockingIOError, FileNotFoundError):  # held, or removed by its last holder
+            is_ours = False
+        if not is_ours:
+            raise InputError(refusal)
+        yield descriptor
+    finally:
+        fcntl.flock(descriptor, fcntl.LOCK_UN)  # or a child that inherited it would keep it
+        os.close(descriptor)

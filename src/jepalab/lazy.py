@@ -4,6 +4,8 @@ from collections.abc import Callable
 from importlib import import_module
 from typing import Any
 
+from jepalab.errors import check_platform
+
 
 def exports(package: str, names: dict[str, list[str]]) -> Callable[[str], Any]:
     """A module-level `__getattr__`; `names` lists what each submodule offers."""
@@ -12,6 +14,7 @@ def exports(package: str, names: dict[str, list[str]]) -> Callable[[str], Any]:
     def find(name: str) -> Any:
         if name not in homes:
             raise AttributeError(f"module {package!r} has no attribute {name!r}")
+        check_platform()
         return getattr(import_module(f"{package}.{homes[name]}"), name)
 
     return find

@@ -53,7 +53,9 @@ FINDING_COLUMNS = {
 TRIAL_COLUMNS = {key: key for key in ("number", "commit", "status", "score", "effect")}
 TRIAL_COLUMNS |= {"interval": "95 % interval", "runs": "runs", "description": "description"}
 
-_ESCAPES = {code: repr(chr(code))[1:-1] for code in (*range(32), *range(127, 160))}
+# Control characters, line breaks, and the two further codes that XML forbids.
+_UNPRINTABLE = (*range(32), *range(127, 160), 0x2028, 0x2029, 0xFFFE, 0xFFFF)
+_ESCAPES = {code: repr(chr(code))[1:-1] for code in _UNPRINTABLE}
 
 
 def printable(text: str) -> str:
@@ -61,6 +63,12 @@ def printable(text: str) -> str:
     if text.isprintable():
         return text
     return text.translate(_ESCAPES).encode(errors="backslashreplace").decode()
+
+
+def brief(text: str, most: int = 500) -> str:
+    """A message of any size and content, fit for a table or a commit."""
+    line = printable(text[: most + 1])
+    return line if len(line) <= most else line[: most - 1] + "…"
 
 
 def cell(value: Any) -> str:

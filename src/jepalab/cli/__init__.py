@@ -1,6 +1,7 @@
 """The `jepalab` command: parse, call the library, print."""
 
 import gc
+import io
 import logging
 import sys
 from pathlib import Path
@@ -11,9 +12,10 @@ import typer
 import jepalab
 from jepalab import __version__
 from jepalab.cli import code, meter, research, signal
-from jepalab.cli.options import Backend, Json, Trust
+from jepalab.cli.options import Backend, Force, Json, Trust
 from jepalab.cli.output import print_json, print_keys, print_table, quiet
-from jepalab.errors import InputError
+from jepalab.errors import InputError, check_platform
+from jepalab.machine import limit_libraries
 from jepalab.words import printable
 
 app = typer.Typer(
@@ -46,13 +48,14 @@ def report(
         typer.Argument(metavar="RUN_OR_DIR", help="Runs, folders of runs, or workspaces."),
     ],
     out: Annotated[Path, typer.Option(metavar="F.html", help="The page.")] = Path("report.html"),
+    force: Force = False,
     backend: Backend = None,
     trust: Trust = False,
     as_json: Json = False,
 ) -> None:
     """Write one self-contained HTML page that works offline."""
     with quiet():
-        result = jepalab.report(*folders, out=out, backend=backend, trust=trust)
+        result = jepalab.report(*folders, out=out, force=force, backend=backend, trust=trust)
     print_json(result) if as_json else print_keys(result)
 
 
@@ -82,6 +85,8 @@ def run() -> None:
     # Importing and tracing make many objects and little garbage: collecting seldom, and not at
     # exit, saves about half a second a command.
     gc.set_threshold(100_000)
+    if isinstance(sys.stdout, io.TextIOWrapper):  # for a name that the terminal's encoding lacks
+        sys.stdout.reconfigure(errors="backslashreplace")
     try:
         main()
     finally:
@@ -93,6 +98,8 @@ def main(arguments: list[str] | None = None) -> None:
     log.handlers, log.propagate = [_Notes()], False
     log.setLevel(logging.INFO)
     try:
+        check_platform()
+        limit_libraries()
         app(arguments, prog_name="jepalab")
     except (InputError, OSError, MemoryError) as error:
         if isinstance(error, OSError) and error.filename:

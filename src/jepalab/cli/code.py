@@ -204,13 +204,16 @@ def embed(
     run: RunFolder,
     paths: Paths,
     out: Annotated[Path, Option(metavar="F.npy", help="Where the embeddings go.")],
+    force: Force = False,
     backend: Backend = None,
     trust: Trust = False,
     as_json: Json = False,
 ) -> None:
     """Write one embedding for each top-level form, and list the forms in that order."""
     with quiet():
-        embeddings, forms = code.embed(run, paths, out=out, backend=backend, trust=trust)
+        embeddings, forms = code.embed(
+            run, paths, out=out, force=force, backend=backend, trust=trust
+        )
     if as_json:
         return print_json({"forms": forms, "size": embeddings.shape[1], "out": str(out)})
     for form in forms:

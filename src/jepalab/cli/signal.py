@@ -183,6 +183,7 @@ def encode(
         int | None, Option("--k", help="A code has 2**k values. Default: dim - 1.")
     ] = None,
     hop: Annotated[int | None, Option(help="Rows between windows. Default: a window.")] = None,
+    force: Force = False,
     dates: Dates = None,
     seed: Seed = 0,
     as_json: Json = False,
@@ -191,7 +192,9 @@ def encode(
     from jepalab.cube.encoder import Encoder
 
     encoder = Encoder(dim, dim - 1 if k is None else k, seed=seed)
-    result = signal.encode(file, encoder, hop=hop, columns=columns, dates=dates, out=out)
+    result = signal.encode(
+        file, encoder, hop=hop, columns=columns, dates=dates, out=out, force=force
+    )
     del result["codes"]
     print_json(result) if as_json else _print_keys(result)
 
@@ -199,11 +202,12 @@ def encode(
 @app.command(epilog="Example: jepalab signal example pump.csv")
 def example(
     out: Annotated[Path, Argument(metavar="FILE.csv", help="A new file.")],
+    force: Force = False,
     seed: Seed = 0,
     as_json: Json = False,
 ) -> None:
     """Write a made-up pump's readings, with two faults, to try the commands on."""
-    result = signal.example(out, seed=seed)
+    result = signal.example(out, force=force, seed=seed)
     if as_json:
         return print_json(result)
     print_table("Planted faults", result["faults"], FINDING_COLUMNS)

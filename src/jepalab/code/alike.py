@@ -10,6 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy import sparse
 
+from jepalab.arguments import checked
 from jepalab.arrays import Floats
 from jepalab.code import files
 from jepalab.code.project import lexicon
@@ -17,7 +18,7 @@ from jepalab.code.project.lexicon import Lexicon
 from jepalab.code.project.text import file_of, lay_out
 from jepalab.code.stored import Run, load
 from jepalab.errors import InputError, check_range
-from jepalab.folders import AnyPath
+from jepalab.folders import AnyPath, Paths, as_paths
 from jepalab.meters import unit_rows
 
 Numbers = NDArray[np.integer[Any]]
@@ -104,9 +105,10 @@ class Forms:
         return a, b
 
 
+@checked
 def similar(
     run: AnyPath | Run,
-    paths: files.Paths,
+    paths: Paths,
     *,
     to: str | None = None,
     top: int | None = None,
@@ -124,7 +126,7 @@ def similar(
     check_range("--top", 1 if top is None else top, 1, 10**9)
     run = load(run, backend, trust)
     target = _place(to) if to else None
-    documents = files.read_documents(files.as_paths(paths) + ([target[0]] if target else []))
+    documents = files.read_documents(as_paths(paths) + ([target[0]] if target else []))
     forms: list[list[str]] = []
     names, chosen = [], None
     for document in documents:

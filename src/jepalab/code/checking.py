@@ -6,22 +6,24 @@ from typing import Any
 
 import numpy as np
 
+from jepalab.arguments import checked
 from jepalab.code import files
 from jepalab.code.project import slips
 from jepalab.code.project.ranker import Ranker
 from jepalab.code.project.text import file_of, lay_out
 from jepalab.code.stored import Run, load
 from jepalab.errors import InputError, check_range
-from jepalab.folders import AnyPath
+from jepalab.folders import AnyPath, Paths, as_paths
 
 THRESHOLD = 1.0
 
 log = logging.getLogger(__name__)
 
 
+@checked
 def check(
     run: AnyPath | Run,
-    paths: files.Paths,
+    paths: Paths,
     *,
     threshold: float = THRESHOLD,
     backend: str | None = None,
@@ -34,7 +36,7 @@ def check(
         raise InputError(
             f"{run.folder} cannot judge a file's own names; train on a PATH with the default recipe"
         )
-    documents, words = files.read_documents(files.as_paths(paths)), model.lexicon.copy()
+    documents, words = files.read_documents(as_paths(paths)), model.lexicon.copy()
     text = lay_out([words.encode(one.source.tokens) for one in documents])
     by_file = defaultdict(list)
     for slip in sorted(slips.find(model, words, text, threshold), key=lambda slip: slip.place):

@@ -22,6 +22,7 @@ def stream(documents: list[Document]) -> Stream:
     counts = Counter(token for one in training for token in one.source.tokens)
     spread = Counter(token for one in training for token in set(one.source.tokens))
     new = [token for token, n in counts.items() if n > 1 and token not in ID]
+    new = [token for token in new if not reader.is_stand_in(token)]
     new.sort(key=lambda token: (-spread[token], -counts[token], token))
     vocabulary = Vocabulary((*TOKENS, UNKNOWN_TEXT, *new)[:MAX_VOCABULARY])
     text = _Text(training, vocabulary)

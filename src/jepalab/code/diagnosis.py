@@ -65,9 +65,9 @@ def diagnose(run: Run) -> Diagnosis:
         cost = cosines[rows, sitting.answer] - cosines[rows, best]
     mistakes = [
         {
-            "code": reader.write(words.decode(pairs.context[at])),
-            "answer": words.tokens[sitting.answer[at]],
-            "right": words.tokens[best[at]],
+            "code": reader.write(list(map(_shown, words.decode(pairs.context[at])))),
+            "answer": _shown(words.tokens[sitting.answer[at]]),
+            "right": _shown(words.tokens[best[at]]),
         }
         for at in np.argsort(-cost)[:_MISTAKES]
         if cost[at] > 1e-6
@@ -76,6 +76,11 @@ def diagnose(run: Run) -> Diagnosis:
     return Diagnosis(
         sitting.embedding, model.untrained().predict(pairs.context)[0], names, mistakes
     )
+
+
+def _shown(token: str) -> str:
+    """A report is for passing on, so it quotes no string, even if the run holds them."""
+    return '"…"' if reader.is_string(token) else token[:60]
 
 
 def _ranked(run: Run, most: int) -> tuple[Any, Any, Any]:
@@ -99,15 +104,15 @@ def _diagnose_ranker(run: Run) -> Diagnosis:
     for at in np.argsort(-confidence)[: min(_MISTAKES, np.count_nonzero(confidence))]:
         place = ranking.places[at]
         around = [
-            "MASK" if p == place else words[ids[p]][:40]
+            "MASK" if p == place else _shown(words[ids[p]])
             for p in range(place - 10, place + 8)
             if ids[p]
         ]
         mistakes.append(
             {
                 "code": reader.write(around),
-                "answer": words[ranking.tokens[at, answer[at]]][:60],
-                "right": words[ids[place]][:60],
+                "answer": _shown(words[ranking.tokens[at, answer[at]]]),
+                "right": _shown(words[ids[place]]),
             }
         )
     embeddings, untrained = (

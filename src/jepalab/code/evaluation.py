@@ -3,13 +3,14 @@
 import logging
 import time
 
+from jepalab.arguments import checked
 from jepalab.code import corpus, files, synthetic
 from jepalab.code.data import Exam, Pairs
 from jepalab.code.model import Model
 from jepalab.code.scoring import Scores, score
 from jepalab.code.stored import Run, load
 from jepalab.errors import InputError
-from jepalab.folders import AnyPath
+from jepalab.folders import AnyPath, Paths, as_paths
 from jepalab.machine import peak_memory_mb
 
 log = logging.getLogger(__name__)
@@ -59,9 +60,10 @@ def report(
     }
 
 
+@checked
 def evaluate(
     run: AnyPath | Run,
-    paths: files.Paths = (),
+    paths: Paths = (),
     *,
     backend: str | None = None,
     trust: bool = False,
@@ -70,7 +72,7 @@ def evaluate(
     """Score a run again, on its own held-out data or on the unseen files under `paths`."""
     started = time.perf_counter() if started is None else started
     run = load(run, backend, trust)
-    if not (sources := files.as_paths(paths)):
+    if not (sources := as_paths(paths)):
         return report(run, started, tables=True)
     if not run.files:
         raise InputError(f"{run.folder} knows only synthetic code; train on a PATH to score one")
@@ -78,7 +80,9 @@ def evaluate(
     closed = [entry for entry in run.files.entries if entry["split"] != "validation"]
     seen = {entry[key] for entry in closed for key in ("path", "digest")}
     found = files.read_documents(sources)
-    unseen = {d.digest: d for d in found if not {d.digest, d.entry()["path"]} & seen}
+    unseen = {
+        d.digest: d for d in found if not {d.digest, d.blank.digest, d.entry()["path"]} & seen
+    }
     if not unseen:
         raise InputError(f"{sources[0]}: every file was trained on or is sealed in {run.folder}")
     log.info("files: %d to score on, %d left out", len(unseen), len(found) - len(unseen))

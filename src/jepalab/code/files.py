@@ -16,10 +16,8 @@ from pathspec import GitIgnoreSpec
 from jepalab.code import reader
 from jepalab.code.vocabulary import digest, split_of
 from jepalab.errors import InputError
-from jepalab.folders import AnyPath
 from jepalab.runs import sha256
 
-Paths = Sequence[AnyPath] | AnyPath
 Rules = list[tuple[Path, GitIgnoreSpec]]  # each with the folder it applies under, outermost first
 
 SUFFIXES = (".clj", ".cljc", ".cljs", ".bb", ".edn")
@@ -40,21 +38,22 @@ class Document:
         """Of the tokens, so that copies which differ in layout or comments are one file."""
         return sha256(" ".join(self.source.tokens).encode())
 
+    @cached_property
+    def blank(self) -> "Document":
+        """Without its strings' text, as it is trained on and stored."""
+        return replace(self, source=reader.without_strings(self.source))
+
     def entry(self) -> dict[str, str]:
         """What a run remembers of the file."""
         return {"path": str(self.path.resolve()), "digest": self.digest, "split": self.split}
 
 
-def as_paths(paths: Paths) -> list[Path]:
-    return [Path(paths)] if isinstance(paths, str | os.PathLike) else list(map(Path, paths))
-
-
-def read_documents(paths: list[Path]) -> list[Document]:
+def read_documents(paths: list[Path], hidden: bool = False) -> list[Document]:
     """The files with code in them. One that cannot be read is named and skipped, unless alone."""
     documents: list[Document] = []
     found: dict[Path, Path] = {}
     for root in paths:
-        for path in _walk(root):
+        for path in _walk(root, hidden):
             found.setdefault(path.resolve(), path)
     total = 0
     for path in found.values():
@@ -75,8 +74,27 @@ def read_documents(paths: list[Path]) -> list[Document]:
     return documents
 
 
-def _walk(root: Path) -> Iterator[Path]:
-    """What is named is always read. Under it, hidden folders and what git ignores are not."""
+def find_again(paths: list[Path], splits: Sequence[tuple[str, str]]) -> tuple[list[Document], int]:
+    """The files that were stored as (digest, split), or none if one is gone; and how many are new.
+
+    The first runs and workspaces have hidden files, and digests of files with their strings.
+    """
+
+    def by_digest(documents: list[Document]) -> dict[str, Document]:
+        return {x.digest: x for one in documents for x in (one, one.blank)}
+
+    found, wanted = read_documents(paths), dict(splits).keys()
+    known = by_digest(found)
+    if wanted - known.keys():
+        known = by_digest(read_documents(paths, hidden=True))
+    new = sum(not {one.digest, one.blank.digest} & wanted for one in found)
+    if wanted - known.keys():
+        return [], new
+    return [replace(known[digest], split=split) for digest, split in splits], new
+
+
+def _walk(root: Path, hidden: bool) -> Iterator[Path]:
+    """What is named is always read. Under it, what is hidden and what git ignores are not."""
     if not root.is_dir():
         if root.exists() and root.suffix.lower() not in SUFFIXES:
             raise InputError(f"{root}: not a Clojure file ({' '.join(SUFFIXES)})")
@@ -94,7 +112,7 @@ def _walk(root: Path) -> Iterator[Path]:
             n for n in sorted(folders) if n[0] != "." and not _is_ignored(rules, real / n, "/")
         ]
         inherited |= {folder / name: rules for name in folders}
-        for name in sorted(names):
+        for name in sorted(n for n in names if hidden or n[0] != "."):
             if name.lower().endswith(SUFFIXES) and not _is_ignored(rules, real / name):
                 if (folder / name).is_file():
                     yield folder / name

@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 
 from jepalab import meters, runs
+from jepalab.arguments import checked
 from jepalab.arrays import Floats
 from jepalab.code.grammar import grammar
 from jepalab.code.stored import AnyModel, Run, load
@@ -16,6 +17,7 @@ _NAMES = np.array([ID[name] for name in "xyzabnm"], np.int32)
 _TRIPLES = 1024
 
 
+@checked
 def code(
     run: AnyPath | Run,
     *,
@@ -26,8 +28,14 @@ def code(
     force: bool = False,
 ) -> dict[str, Any]:
     """`rel` and its verdict for a run's embeddings, beside the untrained model and token counts."""
-    runs.check_destination(out, force)
-    model = load(run, backend, trust).model
+    with runs.claim_any(out, force) as writer:
+        result = _measure(load(run, backend, trust).model, seed)
+        if writer:
+            writer.keep("meter", result)
+    return result
+
+
+def _measure(model: AnyModel, seed: int) -> dict[str, Any]:
     expressions = triples(np.random.default_rng(check_seed(seed)))
     counts = [
         (rows[..., None] == np.arange(1, len(TOKENS))).sum(axis=1) * 1.0 for rows in expressions
@@ -41,11 +49,10 @@ def code(
 
     ours, untrained = ([_embed(m, x) for x in expressions] for m in (model, model.untrained()))
     baselines = {"untrained": untrained, "token counts": counts}
-    result = reading(ours) | {
+    return reading(ours) | {
         "reference_ratio": meters.distance(*counts[:2]) / meters.distance(*counts[::2]),
         "baselines": [{"name": name} | reading(vectors) for name, vectors in baselines.items()],
     }
-    return runs.keep(out, "meter", result, force)
 
 
 def triples(rng: np.random.Generator) -> tuple[Ids, Ids, Ids]:

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from jepalab.arguments import checked
 from jepalab.arrays import Floats
 from jepalab.code import files, reader
 from jepalab.code.masking import MAX_SPAN
@@ -16,7 +17,8 @@ from jepalab.code.model import Model
 from jepalab.code.stored import Run, load
 from jepalab.code.vocabulary import CONTROL, ID, MASK, PAD, UNKNOWN, Ids, fit_width, lengths
 from jepalab.errors import InputError, check_range
-from jepalab.folders import AnyPath, check_output, replacing
+from jepalab.folders import AnyPath, Paths, as_paths
+from jepalab.outputs import output
 
 if TYPE_CHECKING:
     from jepalab.code.project.ranker import Ranker
@@ -24,6 +26,7 @@ if TYPE_CHECKING:
 log = logging.getLogger(__name__)
 
 
+@checked
 def fill(
     run: AnyPath | Run,
     text: str,
@@ -43,6 +46,7 @@ def fill(
     return fill_batch(run, texts, top=top, max_span=max_span, backend=backend, trust=trust)[0]
 
 
+@checked
 def fill_batch(
     run: AnyPath | Run,
     texts: Sequence[str] | Mapping[str, str],
@@ -69,6 +73,7 @@ def fill_batch(
 
     spans = model.bank if model.task == "value" else model.candidates()
     unusable = [UNKNOWN, *(ID[token] for token in CONTROL if token != "PAD")]
+    unusable += [at for at, token in enumerate(model.vocabulary.tokens) if reader.is_string(token)]
     spans = spans[(spans[:, 0] != PAD) & (lengths(spans) <= max_span)]
     spans = spans[~np.isin(spans, unusable).any(axis=1)]
     vectors, top = model.embed(spans), min(top, len(spans))
@@ -102,19 +107,21 @@ def read_batch(path: Path) -> dict[str, str]:
     return texts
 
 
+@checked
 def embed(
     run: AnyPath | Run,
-    paths: files.Paths,
+    paths: Paths,
     *,
     out: AnyPath | None = None,
+    force: bool = False,
     backend: str | None = None,
     trust: bool = False,
 ) -> tuple[Floats, list[dict[str, Any]]]:
     """One embedding [forms, size] for each top-level form, and each form's path and line."""
-    target = None if out is None else check_output(out, [".npy"])
+    target = None if out is None else output(out, [".npy"], force)
     model = load(run, backend, trust).model
     forms, texts = [], []
-    for document in files.read_documents(files.as_paths(paths)):
+    for document in files.read_documents(as_paths(paths)):
         source, path = document.source, str(document.path)
         if isinstance(model, Model) and not model.vocabulary.is_open:
             _encode(model, path, source, range(len(source.tokens)))  # names a stranger's place
@@ -122,7 +129,7 @@ def embed(
         texts += source.form_tokens()
     embeddings = model.embed_forms(texts)
     if target:
-        with replacing(target) as file:
+        with target.open() as file:
             np.save(file, embeddings)
     return embeddings, forms
 
@@ -155,7 +162,9 @@ def _ranked(
     def candidate(span: Sequence[int], chance: float) -> dict[str, Any]:
         return {"text": reader.write([words.tokens[token] for token in span]), "score": chance}
 
-    answers = filling.fill(model, words, starmap(question, texts.items()), max_span, top)
+    answers = filling.fill(
+        model, words, starmap(question, texts.items()), max_span, top, shown=True
+    )
     return [{"candidates": list(starmap(candidate, found)), "unknown": []} for found in answers]
 
 

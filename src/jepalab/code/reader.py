@@ -7,6 +7,7 @@ from itertools import pairwise
 from pathlib import Path
 from typing import Any
 
+from jepalab.arguments import checked
 from jepalab.errors import InputError
 from jepalab.folders import AnyPath
 
@@ -14,6 +15,9 @@ MAX_FILE_BYTES, MAX_BATCH_BYTES = 20_000_000, 500_000_000
 OPENERS = frozenset(("(", "[", "{", "#(", "#{"))
 CLOSERS = frozenset(")]}")
 BRACKETS = OPENERS | CLOSERS
+LONG_STRING = (
+    24  # bytes, with the quotes. All that a model is told of a string is if it has so many
+)
 
 _NAME = r"""[^\s,()\[\]{}";@^`~\\]"""
 _TOKEN = re.compile(
@@ -69,6 +73,28 @@ def read(text: str) -> Source:
     return Source(text)
 
 
+def is_string(token: str) -> bool:
+    """A regex counts too."""
+    return token.startswith(('"', '#"'))
+
+
+def stand_in(string: str, name: str = "") -> str:
+    """A string that is long if this one is, and has nothing else of it."""
+    is_long = len(string[:LONG_STRING].encode(errors="replace")) >= LONG_STRING
+    return f'"{name}'.ljust(LONG_STRING * is_long, ".") + '"'
+
+
+def without_strings(source: Source) -> Source:
+    """With its strings numbered, since one may be a password. Equal strings stay equal."""
+    strings = filter(is_string, dict.fromkeys(source.tokens))
+    names = {string: stand_in(string, f"#{number}") for number, string in enumerate(strings)}
+    return Source(" ".join(map(names.get, source.tokens, source.tokens)))
+
+
+def is_stand_in(token: str) -> bool:
+    return re.fullmatch(r'"#\d+\.*"', token) is not None
+
+
 def _parse(tokens: list[str]) -> tuple[list[int], list[int]]:
     """The tokens that no `#_` discards, and where among those each top-level form starts."""
     kept: list[int] = []
@@ -119,6 +145,7 @@ def read_text(path: Path, limit: int = MAX_FILE_BYTES) -> str:
         raise InputError(f"{path}: {error.strerror}") from error
 
 
+@checked
 def tokens(path: AnyPath) -> list[dict[str, Any]]:
     """What the reader sees in a file: each token's text, line and column."""
     source = read(read_text(Path(path)))

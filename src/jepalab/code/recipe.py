@@ -1,20 +1,24 @@
 """Loading a recipe, shipped or the user's own, and deciding whether stored code may run."""
 
+import json
 import math
 import os
 import sys
 import traceback
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
+from dataclasses import asdict
 from importlib.resources import files
 from pathlib import Path
 from types import ModuleType
 from typing import Any
 
+from jepalab.caches import cache_folder
 from jepalab.code.reader import read_text
 from jepalab.errors import InputError, check_range
-from jepalab.folders import AnyPath, cache_folder
+from jepalab.folders import AnyPath
 from jepalab.runs import sha256
+from jepalab.words import brief
 
 SHIPPED = ("fast", "classic", "real")
 MAX_BATCH = 8192
@@ -50,6 +54,7 @@ class Recipe:
         checked = {key: self._checked(key, value, defaults) for key, value in changes.items()}
         with self.blamed():
             self.settings: Any = self.module.Settings(**defaults | checked)
+            json.dumps(asdict(self.settings), allow_nan=False)  # as a run stores them
         self.ranks = hasattr(self.module, "rank")  # it takes holes with candidates, not windows
         check_range("the setting `batch`", self.settings.batch, 1, MAX_BATCH)
         self.shards: int | None = getattr(self.settings, "shards", None)
@@ -78,7 +83,9 @@ class Recipe:
         default = defaults[key]
         if isinstance(default, tuple) and isinstance(value, list):  # JSON has no tuples
             return tuple(value)
-        if type(default) in (int, float) and value != default:
+        if type(default) in (int, float) and not (
+            type(value) is type(default) and value == default
+        ):
             kinds = (int, type(default))
             if type(value) not in kinds or not math.isfinite(value) or value < 0 <= default:
                 kind = "a whole number" if type(default) is int else "a number"
@@ -95,14 +102,15 @@ class Recipe:
         except Exception as error:
             frames = traceback.extract_tb(error.__traceback__)
             lines = [f":{frame.lineno}" for frame in frames if frame.filename == self.name]
-            cause = f"{type(error).__name__}: {error}".splitlines()[0]
+            cause = brief(f"{type(error).__name__}: {error}".splitlines()[0])
             raise InputError(f"{self.name}{lines[-1] if lines else ''}: {cause}") from error
 
 
 def remember(folder: Path, source: str) -> None:
     """Note that this user made the run in this folder from this source."""
     if marker := _marker(folder, source):
-        marker.touch()
+        with suppress(OSError):  # a full cache must not cost the run
+            marker.touch()
 
 
 def is_trusted(folder: Path, source: str) -> bool:

@@ -1,12 +1,16 @@
 """A code run on disk: a model, how it was trained, and what it is scored on."""
 
+import os
+from collections.abc import Callable
 from dataclasses import asdict, dataclass, field
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeAlias
 
 import numpy as np
 
 from jepalab import runs
+from jepalab.arguments import checked
 from jepalab.code import recipe
 from jepalab.code.data import Pairs
 from jepalab.code.model import Model
@@ -50,9 +54,8 @@ class Run:
     model: AnyModel
     training: Training
     files: Files | None
-    may_replace: bool = True  # what is in the folder; a new run must not, without --force
 
-    def save(self) -> None:
+    def save(self, writer: runs.Writer) -> None:
         model = self.model
         tensors = {name: np.asarray(x) for name, x in flatten({"state": model.state}).items()}
         if not all(np.isfinite(x).all() for x in tensors.values()):
@@ -60,7 +63,7 @@ class Run:
         entries, arrays = model.packed()
         record: dict[str, Any] = {
             "task": model.task,
-            "recipe": model.recipe.name,
+            "recipe": Path(model.recipe.name).name,
             "settings": asdict(model.recipe.settings),
             "seed": model.seed,
             "scores": None,
@@ -68,16 +71,30 @@ class Run:
             "files": None,
         }
         if self.files:
-            record["files"] = {"paths": self.files.paths, "entries": self.files.entries}
+            record["files"] = _moved(
+                self.files.paths,
+                self.files.entries,
+                partial(os.path.relpath, start=self.folder.resolve()),
+            )
             held = self.files.validation
             columns = vars(held) if isinstance(held, Pairs) else pack_tokens(held)
             tensors |= flatten({"validation": columns})
         recipe.remember(self.folder, model.recipe.source)
         stored = runs.Stored(KIND, record | entries, tensors | arrays, model.recipe.source)
-        runs.save(self.folder, stored, force=self.may_replace)
-        self.may_replace = True
+        writer.save(stored)
 
 
+def _moved(
+    paths: list[str], entries: list[dict[str, str]], move: Callable[[str], str]
+) -> dict[str, Any]:
+    """A run names its files from its own folder, so that the two can move together."""
+    return {
+        "paths": list(map(move, paths)),
+        "entries": [entry | {"path": move(entry["path"])} for entry in entries],
+    }
+
+
+@checked
 def load(run: AnyPath | Run, backend: str | None = None, trust: bool = False) -> Run:
     """Open a run. `trust` lets a folder from elsewhere run the recipe it carries."""
     if isinstance(run, Run):
@@ -111,5 +128,7 @@ def load(run: AnyPath | Run, backend: str | None = None, trust: bool = False) ->
                 n.split("/")[1]: x for n, x in tensors.items() if n.startswith("validation/")
             }
             held = unpack_tokens(columns) if chosen.ranks else Pairs(**columns)
-            files = Files(**record["files"], validation=held)
+            home = folder.resolve()
+            named = _moved(**record["files"], move=lambda path: os.path.normpath(home / path))
+            files = Files(**named, validation=held)
         return Run(folder, model, Training(**record["training"]), files)

@@ -6,13 +6,15 @@ from typing import Any
 
 import numpy as np
 
+from jepalab.arguments import checked
+from jepalab.caches import cache_folder
 from jepalab.code.data import VALIDATION_SEED, Exam, Pairs, Stream
 from jepalab.code.evaluator import evaluate, show, value_ids
 from jepalab.code.grammar import grammar
 from jepalab.code.masking import MAX_SPAN, mask, span_lengths
 from jepalab.code.vocabulary import ID, PAD, Ids, Vocabulary, digest, split_of
 from jepalab.errors import InputError, check_range, check_seed
-from jepalab.folders import cache_folder, write_atomically
+from jepalab.folders import write_atomically
 from jepalab.runs import sha256
 
 TASKS = ("mask", "value")
@@ -76,6 +78,7 @@ def validation_pairs() -> Pairs:
     return pairs
 
 
+@checked
 def sample(
     n: int = 10, family: str = "", masked: bool = False, seed: int = 0
 ) -> list[dict[str, Any]]:

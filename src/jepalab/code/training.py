@@ -5,12 +5,14 @@ import secrets
 import time
 from collections import Counter
 from collections.abc import Mapping
+from contextlib import ExitStack
 from dataclasses import replace
 from pathlib import Path
 from statistics import fmean, stdev
 from typing import Any
 
 from jepalab import runs
+from jepalab.arguments import checked
 from jepalab.code import batches, corpus, files, stored, synthetic
 from jepalab.code.data import Stream
 from jepalab.code.diagnosis import quick_accuracy
@@ -21,19 +23,21 @@ from jepalab.code.recipe import Recipe
 from jepalab.code.seeds import Stack
 from jepalab.code.stored import Files, Run, Training
 from jepalab.errors import InputError, check_range, check_seed
-from jepalab.folders import AnyPath
+from jepalab.folders import AnyPath, Paths, as_paths
 from jepalab.nn.backend import get_backend
 
 DEFAULT_SECONDS, CLASSIC_SECONDS = 15.0, 120.0
 MAX_SEEDS = 64
 _GPU_STEPS = 128  # in one call
 RUNS = Path("runs")
+_PATHS = ("run", "recipe")  # among the scores; a run does not store where it was made
 
 log = logging.getLogger(__name__)
 
 
+@checked
 def train(
-    paths: files.Paths = (),
+    paths: Paths = (),
     *,
     task: str | None = None,
     recipe: AnyPath | None = None,
@@ -60,54 +64,62 @@ def train(
     in for `paths`. With `seeds`, that many train at once, into folders under `out`.
     """
     started = time.perf_counter() if started is None else started
-    sources, settings = files.as_paths(paths), settings or {}
+    sources, settings = as_paths(paths), settings or {}
     _check_budget(seconds, steps)
     check_range("--seeds", seeds, 1, MAX_SEEDS)
-    if resume:
-        if force or seeds > 1:
-            raise InputError("--resume goes on with one run, so it takes no --force or --seeds")
-        run = stored.load(out or _newest_unfinished(), backend, trust)
-        _check_unchanged(run, task, recipe, settings, seed)
-        made, batchers = [run], [_reopen(run, sources)]
-        if seconds or steps:
-            run.training.budget_seconds, run.training.budget_steps = seconds, steps
-            run.training.finished = False
-    else:
-        task, seed, is_real = task or "mask", check_seed(seed or 0), bool(sources or documents)
-        if is_real and task != "mask":
-            raise InputError("real code has only the mask task: it is never evaluated")
-        chosen = Recipe.find(
-            recipe or "fast", "real" if is_real else task, settings, on_gpu(backend)
-        )
-        folder = Path(out) if out else _new_folder(chosen.name, task)
-        folders = [folder / f"seed-{seed + n}" for n in range(seeds)] if seeds > 1 else [folder]
-        for one in folders:
-            runs.check_destination(one, force)
-        if not (seconds or steps):
-            seconds = CLASSIC_SECONDS if chosen.name == "classic" else DEFAULT_SECONDS
-        documents = files.hold_out(files.read_documents(sources)) if sources else documents or []
-        begun = [start(chosen, task, documents, seed + n, backend) for n in range(seeds)]
-        read, batchers = _files(sources, documents, begun[0][0]), [batcher for _, batcher in begun]
-        clock = Training(seconds, steps)  # seeds that train at once share it
-        made = [
-            Run(one, model, clock, read, may_replace=force)
-            for one, (model, _) in zip(folders, begun, strict=True)
-        ]
-    if not made[0].training.finished:
-        _train(made, batchers, watch)
-    results = []
-    for run in made:
-        if not run.training.finished:
-            log.warning("stopped early and saved; go on with --resume --out %s", run.folder)
-        results.append(report(run, started))
-        runs.amend(run.folder, scores=results[-1])
+    if resume and (force or seeds > 1):
+        raise InputError("--resume goes on with one run, so it takes no --force or --seeds")
+    with ExitStack() as held:
+        if resume:
+            folder = Path(out) if out else _newest_unfinished()
+            runs.read_record(folder)  # only a run can be resumed
+            writers = [held.enter_context(runs.claim(folder, force=True))]
+            run = stored.load(folder, backend, trust)
+            _check_unchanged(run, task, recipe, settings, seed)
+            made, batchers = [run], [_reopen(run, sources)]
+            if seconds or steps:
+                run.training.budget_seconds, run.training.budget_steps = seconds, steps
+                run.training.finished = False
+        else:
+            task, seed, is_real = task or "mask", check_seed(seed or 0), bool(sources or documents)
+            if is_real and task != "mask":
+                raise InputError("real code has only the mask task: it is never evaluated")
+            preset = "real" if is_real else task
+            chosen = Recipe.find(recipe or "fast", preset, settings, on_gpu(backend))
+            folder = Path(out) if out else _new_folder(chosen.name, task)
+            if seeds > 1:
+                numbers = range(seed, seed + seeds)
+                writers = held.enter_context(runs.claim_seeds(folder, numbers, force))
+            else:
+                writers = [held.enter_context(runs.claim(folder, force))]
+            if not (seconds or steps):
+                seconds = CLASSIC_SECONDS if chosen.name == "classic" else DEFAULT_SECONDS
+            documents = files.hold_out(files.read_documents(sources)) if sources else documents
+            documents = [one.blank for one in documents or ()]
+            begun = [start(chosen, task, documents, seed + n, backend) for n in range(seeds)]
+            read, batchers = _files(sources, documents, begun[0][0]), [x for _, x in begun]
+            clock = Training(seconds, steps)  # seeds that train at once share it
+            made = [
+                Run(writer.folder, model, clock, read)
+                for writer, (model, _) in zip(writers, begun, strict=True)
+            ]
+        if not made[0].training.finished:
+            _train(made, writers, batchers, watch)
+        results = []
+        for run, writer in zip(made, writers, strict=True):
+            if not run.training.finished:
+                log.warning("stopped early and saved; go on with --resume --out %s", run.folder)
+            results.append(report(run, started))
+            writer.amend(scores={key: x for key, x in results[-1].items() if key not in _PATHS})
     return results[0] if seeds == 1 else _summary(results)
 
 
-def _train(made: list[Run], batchers: list[Batcher], watch: Watch | None) -> None:
+def _train(
+    made: list[Run], writers: list[runs.Writer], batchers: list[Batcher], watch: Watch | None
+) -> None:
     def save() -> None:
-        for run in made:
-            run.save()
+        for run, writer in zip(made, writers, strict=True):
+            run.save(writer)
 
     first = made[0]
     if len(made) == 1:
@@ -183,12 +195,16 @@ def _files(
     log.info("files: %d to train on, %d to score on, %d sealed", *counts)
     held = [one for one in documents if one.split == "validation"]
     return Files(
-        [str(path.resolve()) for path in sources or [one.path for one in documents]],
+        _resolved(sources or [one.path for one in documents]),
         [one.entry() for one in documents],
         corpus.exam(held, model.vocabulary).pairs
         if isinstance(model, Model)
         else [one.source.tokens for one in held],
     )
+
+
+def _resolved(paths: list[Path]) -> list[str]:
+    return [str(path.resolve()) for path in paths]
 
 
 def _check_budget(seconds: float | None, steps: int | None) -> None:
@@ -208,7 +224,7 @@ def _new_folder(recipe: str, task: str) -> Path:
 def _newest_unfinished() -> Path:
     records = sorted(RUNS.glob(f"*/{runs.RECORD}"), key=lambda path: -path.stat().st_mtime)
     for folder in (path.parent for path in records if not path.parent.name.startswith(".")):
-        record = runs.read_record(folder)
+        record = runs.read_record(folder) if runs.is_run(folder) else {}
         if record.get("kind") == stored.KIND and not record.get("training", {}).get("finished"):
             log.info("resuming %s", folder)
             return folder
@@ -238,15 +254,21 @@ def _check_unchanged(
 
 def _reopen(run: Run, sources: list[Path]) -> Batcher:
     """The batches of a stored run. Its files may have moved, but not changed."""
-    model, documents = run.model, []
+    model = run.model
+    documents: list[files.Document] = []
     if sources and not run.files:
         raise InputError(f"{run.folder} was trained on synthetic code; resume it without a PATH")
     if run.files and (sources or isinstance(model, Model)):
-        found = files.distinct(files.read_documents(sources or list(map(Path, run.files.paths))))
-        splits = {one["digest"]: one["split"] for one in run.files.entries}
-        if [one.digest for one in found] != list(splits):
+        paths = sources or list(map(Path, run.files.paths))
+        if not (sources or all(path.exists() for path in paths)):
+            raise InputError(f"{run.folder} does not find its code at {paths[0]}; give the PATH")
+        splits = [(one["digest"], one["split"]) for one in run.files.entries]
+        documents, new = files.find_again(paths, splits)
+        if new or not documents:
             raise InputError(f"the files have changed since {run.folder} began; start a new run")
-        documents = [replace(one, split=splits[one.digest]) for one in found]
+        run.files = replace(
+            run.files, paths=_resolved(paths), entries=[x.entry() for x in documents]
+        )
     if not isinstance(model, Model):
         return model.batcher()  # a ranker keeps its corpus
     return _windows(model.recipe, model.task, documents, model.seed, model.backend.name)[1]

@@ -4,16 +4,19 @@ Compiling is most of a first run, so kernels copy and compare with plain loops. 
 second or more over an assignment of one array to another, and nearly as long over a sort.
 """
 
+import contextlib
 import hashlib
 import inspect
+import pickle
 from collections.abc import Callable
 from functools import cache
 from pathlib import Path
 from typing import Any, TypeVar, cast
 
 import numba
+from numba.core import caching, serialize
 
-from jepalab.folders import cache_folder
+from jepalab.caches import cache_folder, trim
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
@@ -21,18 +24,53 @@ _OPTIONS: dict[str, Any] = {"error_model": "numpy", "no_cfunc_wrapper": True}
 _INNER: dict[str, Any] = _OPTIONS | {"no_cpython_wrapper": True}
 
 
+class _Cache(caching.FunctionCache):
+    """Numba's cache, where a file that is damaged or cannot be written only means compiling."""
+
+    def __init__(self, function: Callable[..., Any]) -> None:
+        super().__init__(function)
+        files: Any = self._cache_file
+        load, save = files.load, files.save
+
+        # Damaged machine code would crash the process, so it is checked before it is loaded.
+        # The key is in the checksum since two processes can file different code under one name.
+        def checksum(key: Any, code: bytes) -> bytes:
+            return hashlib.sha256(repr(key).encode() + code).digest()
+
+        def load_checked(key: Any) -> Any:
+            expected, code = load(key) or (None, b"")
+            return pickle.loads(code) if expected == checksum(key, code) else None
+
+        def save_checked(key: Any, data: Any) -> None:
+            save(key, (checksum(key, code := serialize.dumps(data)), code))
+
+        files.load, files.save = load_checked, save_checked
+
+    def load_overload(self, sig: Any, target_context: Any) -> Any:
+        try:
+            return super().load_overload(sig, target_context)
+        except Exception:  # unpickling damaged bytes can raise anything
+            with contextlib.suppress(OSError):
+                self.flush()
+            return None
+
+    def save_overload(self, sig: Any, data: Any) -> None:
+        with contextlib.suppress(Exception):  # it reads the index again, which may be damaged still
+            super().save_overload(sig, data)
+
+
 def kernel(function: Function) -> Function:
     """Compile on first use, cache on disk, and let other threads run meanwhile."""
+    compiled: Any = numba.njit(nogil=True, fastmath={"contract"}, **_OPTIONS)(function)
     config: Any = numba.config
     theirs = config.CACHE_DIR
     # Left to itself, Numba would write into the installed package.
-    root = theirs or cache_folder("numba")
-    config.CACHE_DIR = str(Path(root or "", _edition(Path(inspect.getfile(function)).parent)))
-    try:
-        jit = numba.njit(cache=bool(root), nogil=True, fastmath={"contract"}, **_OPTIONS)
-        return cast(Function, jit(function))
-    finally:
+    if root := theirs or _own_folder():
+        config.CACHE_DIR = str(Path(root, _edition(Path(inspect.getfile(function)).parent)))
+        with contextlib.suppress(RuntimeError):  # there is nowhere to write
+            compiled._cache = _Cache(function)
         config.CACHE_DIR = theirs
+    return cast(Function, compiled)
 
 
 def inner(function: Function) -> Function:
@@ -43,6 +81,13 @@ def inner(function: Function) -> Function:
 def inlined(function: Function) -> Function:
     """An inner function that is no call, which would pass its vectors through memory."""
     return cast(Function, numba.njit(forceinline=True, **_INNER)(function))
+
+
+@cache
+def _own_folder() -> Path | None:
+    if folder := cache_folder("numba"):
+        trim(folder, "*/*/*.nb[ci]*")
+    return folder
 
 
 @cache

@@ -7,6 +7,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from jepalab import runs
+from jepalab.arguments import checked
 from jepalab.arrays import Floats32, as_rows, check_counts, check_memory
 from jepalab.cube.encoder import Encoder
 from jepalab.cube.lcn import LCN, History, Schedule, Watch
@@ -22,6 +23,7 @@ class Decoder:
     `depth` is 3 x dim unless given. With `last_tanh`, no output can pass 1.
     """
 
+    @checked
     def __init__(
         self,
         encoder: Encoder,
@@ -36,6 +38,7 @@ class Decoder:
         self.scale: float | None = None  # the largest magnitude among the first training codes
         self.history = History()
 
+    @checked
     def fit(
         self,
         codes: ArrayLike,
@@ -67,6 +70,7 @@ class Decoder:
         fields = self.net.run(rows / self._fitted_scale(), self.net.size)
         return fields.reshape(*leading, self.net.size)
 
+    @checked
     def save(self, folder: AnyPath, *, force: bool = False) -> None:
         net = self.net
         record = {
@@ -75,9 +79,10 @@ class Decoder:
             "scale": self._fitted_scale(),
             "history": vars(self.history),
         }
-        runs.save(Path(folder), runs.Stored(KIND, record, {"weights": net.weights}), force)
+        runs.save(folder, runs.Stored(KIND, record, {"weights": net.weights}), force)
 
     @classmethod
+    @checked
     def load(cls, folder: AnyPath) -> Self:
         stored = runs.load(Path(folder), KIND)
         with runs.reading(Path(folder)):

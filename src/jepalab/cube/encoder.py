@@ -7,6 +7,7 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import ArrayLike
 
+from jepalab.arguments import checked
 from jepalab.arrays import Floats32, as_rows, check_memory
 from jepalab.cube import accelerated
 from jepalab.cube.definition import MAX_DIM, Reservoir
@@ -59,6 +60,7 @@ class Encoder:
         vars(self)[name] = value
 
     @classmethod
+    @checked
     def preset(cls, name: str, **changes: Any) -> Self:
         """`classic` has the published settings; `filter` damps more noise."""
         if name not in PRESETS:

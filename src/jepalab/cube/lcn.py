@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 import numpy as np
 from numpy.typing import ArrayLike
 
+from jepalab.arguments import checked
 from jepalab.arrays import Floats32, as_rows, check_counts, check_memory
 from jepalab.cpu.threads import share, threads_for
 from jepalab.cube import accelerated
@@ -60,6 +61,7 @@ def check_shape(dim: int, depth: int, span: int) -> None:
 class LCN:
     """Each depth reads the last `span` fields at each vertex's neighbours, with its own weights."""
 
+    @checked
     def __init__(
         self,
         dim: int,
@@ -117,6 +119,7 @@ class LCN:
         trainer.add_gradient(np.arange(len(x)))
         return unpack(trainer.gradients.sum(axis=0), self.dim)
 
+    @checked
     def fit(
         self,
         inputs: ArrayLike,

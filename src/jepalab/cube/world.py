@@ -9,6 +9,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from jepalab import runs
+from jepalab.arguments import checked
 from jepalab.arrays import Floats32, as_rows, check_counts, check_memory
 from jepalab.cube import planning
 from jepalab.cube.encoder import ActionEncoder, Encoder
@@ -27,6 +28,7 @@ class WorldModel:
     or "mlx", it runs there and not in the CPU kernels.
     """
 
+    @checked
     def __init__(
         self,
         encoder: Encoder,
@@ -69,6 +71,7 @@ class WorldModel:
         codes = self.action_encoder.encode(stripes(rows, self._size), backend=self.backend)
         return (codes * np.float32(self.action_scale)).reshape(*leading, self._size)
 
+    @checked
     def fit(
         self,
         codes: ArrayLike,
@@ -154,6 +157,7 @@ class WorldModel:
             planning.Search(**search),
         )
 
+    @checked
     def save(self, folder: AnyPath, *, force: bool = False) -> None:
         """Write a run, with the reservoirs in it."""
         net = self._fitted()
@@ -167,9 +171,10 @@ class WorldModel:
             | {"action_scale": float(self.action_scale), "seed": int(self.seed)},
             "history": vars(self.history),
         }
-        runs.save(Path(folder), runs.Stored(KIND, record, tensors), force)
+        runs.save(folder, runs.Stored(KIND, record, tensors), force)
 
     @classmethod
+    @checked
     def load(cls, folder: AnyPath, *, backend: str | None = None) -> Self:
         stored = runs.load(Path(folder), KIND)
         record, tensors = stored.record, stored.tensors

@@ -5,7 +5,6 @@ import sys
 from collections.abc import Callable
 from functools import cache
 from importlib import import_module
-from importlib.util import find_spec
 from typing import Any, Protocol
 
 from jepalab.errors import InputError
@@ -51,7 +50,7 @@ class Backend(Protocol):
     def stop_gradient(self, x: Array) -> Array: ...
 
     def compile(self, function: Callable[..., Tree]) -> Callable[..., Tree]:
-        """Compile a pure function of trees. The result takes NumPy arrays too."""
+        """Compile a pure function of trees, in full float32. It takes NumPy arrays too."""
 
     def repeat(self, step: Step, shards: int = 1) -> Steps:
         """Compile `(state, inputs, start, stop) -> (state, summed loss)`.
@@ -76,26 +75,30 @@ class Backend(Protocol):
 
 
 def default_backend() -> str:
+    """MLX on Apple Silicon if it works: a sandbox or a headless login may have no Metal."""
     is_apple_silicon = (sys.platform, platform.machine()) == ("darwin", "arm64")
-    return "mlx" if is_apple_silicon and find_spec("mlx") else "jax"
+    return "mlx" if is_apple_silicon and not isinstance(_create("mlx"), Exception) else "jax"
 
 
 def check_backend(name: str | None) -> str:
-    if name not in (None, *BACKENDS):
+    if not isinstance(name, str | None) or name not in (None, *BACKENDS):
         raise InputError(f"no backend is called {name!r}; choose {' or '.join(BACKENDS)}")
     return name or default_backend()
 
 
 def get_backend(name: str | None = None) -> Backend:
-    return _create(check_backend(name))
+    if isinstance(backend := _create(name := check_backend(name)), Exception):
+        raise InputError(
+            f"the {name} backend does not load ({backend}); `jepalab doctor` shows what works here"
+        ) from backend
+    return backend
 
 
 @cache
-def _create(name: str) -> Backend:
+def _create(name: str) -> Backend | Exception:
+    """A failure is remembered too: a compiled library that half loaded must not be loaded again."""
     try:
         backend: Backend = import_module(f"jepalab.nn.{name}_backend").create()
-    except ImportError as error:
-        raise InputError(
-            f"the {name} backend does not load ({error}); `jepalab doctor` shows how to install it"
-        ) from error
+    except (ImportError, RuntimeError) as error:
+        return error
     return backend

@@ -2,9 +2,13 @@
 
 import contextlib
 import os
+import re
+import warnings
 from collections.abc import Callable
 from contextvars import ContextVar
 from operator import itemgetter
+from pathlib import Path
+from typing import Any
 
 import jax
 import jax.numpy as jnp
@@ -12,12 +16,13 @@ import numpy as np
 from jax.flatten_util import ravel_pytree
 from jax.sharding import Mesh, NamedSharding, PartitionSpec
 
-from jepalab.folders import cache_folder
-from jepalab.machine import usable_cores
+from jepalab.caches import cache_folder, trim
+from jepalab.machine import limit_libraries, thread_count, usable_cores
 from jepalab.nn.backend import Array, Backend, Step, Steps, Tree
 
 _AXIS = "shard"
 _MOST_CPU_DEVICES = 8
+_CACHE_TROUBLE = re.compile("Error (reading|writing) persistent compilation cache")
 _DEVICES = ContextVar("devices", default=1)  # that the step being traced will run on
 
 
@@ -75,7 +80,12 @@ class JaxBackend:
         return jax.lax.stop_gradient(x)
 
     def compile(self, function: Callable[..., Tree]) -> Callable[..., Tree]:
-        return jax.jit(function)
+        def exact(*arguments: Tree) -> Tree:
+            # Unless told, recent GPUs keep only 10 bits of each factor (TF32).
+            with jax.default_matmul_precision("float32"):
+                return function(*arguments)
+
+        return jax.jit(exact)
 
     def repeat(self, step: Step, shards: int = 1) -> Steps:
         def steps(state: Tree, inputs: Tree, start: int, stop: int) -> tuple[Tree, Array]:
@@ -136,11 +146,29 @@ def create() -> Backend:
     A small model's operations are too short for XLA to split between threads; whole shards are not.
     """
     os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")  # leave the GPU to others too
+    limit_libraries()
     chosen = "device_count" in os.environ.get("XLA_FLAGS", "")
     if not chosen and jax.config.values["jax_num_cpu_devices"] < 0:
         with contextlib.suppress(RuntimeError):  # JAX has started
-            jax.config.update("jax_num_cpu_devices", min(usable_cores(), _MOST_CPU_DEVICES))
+            count = min(usable_cores(), thread_count(), _MOST_CPU_DEVICES)
+            jax.config.update("jax_num_cpu_devices", count)
     if jax.config.values["jax_compilation_cache_dir"] is None and (folder := cache_folder("jax")):
-        jax.config.update("jax_compilation_cache_dir", str(folder))
-        jax.config.update("jax_persistent_cache_min_compile_time_secs", 0)
+        _cache_in(folder)
     return JaxBackend()
+
+
+def _cache_in(folder: Path) -> None:
+    """JAX never replaces a damaged entry, and a warning is its only sign of one."""
+    trim(folder, "*")
+    jax.config.update("jax_compilation_cache_dir", str(folder))
+    jax.config.update("jax_persistent_cache_min_compile_time_secs", 0)
+    show = warnings.showwarning
+
+    def mend(message: Warning | str, *rest: Any, **named: Any) -> None:
+        if not (trouble := _CACHE_TROUBLE.match(str(message))):
+            show(message, *rest, **named)
+        elif trouble[1] == "reading":
+            trim(folder, "*", 0)
+
+    warnings.filterwarnings("always", _CACHE_TROUBLE.pattern)
+    warnings.showwarning = mend

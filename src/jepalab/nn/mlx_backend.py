@@ -1,5 +1,6 @@
 """The MLX backend."""
 
+import os
 from collections.abc import Callable
 from operator import itemgetter
 
@@ -89,4 +90,7 @@ class MlxBackend:
 
 
 def create() -> Backend:
+    """Raises RuntimeError if Metal cannot be reached, unless importing MLX has failed already."""
+    os.environ.setdefault("MLX_ENABLE_TF32", "0")  # the newest GPUs would round the factors
+    mx.eval(mx.ones(1) + 1)
     return MlxBackend()

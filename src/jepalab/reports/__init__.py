@@ -1,32 +1,37 @@
 """`jepalab report`: one self-contained HTML page, from stored runs and workspaces."""
 
+import logging
 from pathlib import Path
 from typing import Any
 
 from jepalab import runs
+from jepalab.arguments import checked
 from jepalab.errors import InputError
-from jepalab.folders import AnyPath, check_output, write_atomically
+from jepalab.folders import AnyPath
+from jepalab.outputs import output
 from jepalab.reports import page, results
 from jepalab.reports.page import Chapter
 
 MAX_CHAPTERS = 64
 
+log = logging.getLogger(__name__)
 
+
+@checked
 def report(
     *folders: AnyPath,
     out: AnyPath = "report.html",
+    force: bool = False,
     backend: str | None = None,
     trust: bool = False,
 ) -> dict[str, Any]:
     """Each folder is a run, a research workspace, or a folder of runs. Code runs are compared."""
-    target = check_output(out, (".html", ".htm"))
-    if target.exists() and page.MARK.encode() not in target.read_bytes()[:400]:
-        raise InputError(f"{target} exists and is no jepalab report; name another file")
+    target = output(out, (".html", ".htm"), force)
     found = list(dict.fromkeys(one for folder in folders for one in _expand(Path(folder))))
     if not 0 < len(found) <= MAX_CHAPTERS:
         raise InputError(f"a report takes 1 to {MAX_CHAPTERS} runs, not {len(found)}")
     kinds = {
-        folder: runs.read_record(folder).get("kind") if (folder / runs.RECORD).exists() else ""
+        folder: "" if (folder / ".jepalab").is_dir() else str(runs.read_record(folder).get("kind"))
         for folder in found
     }
     chapters: list[Chapter] = []
@@ -41,18 +46,23 @@ def report(
             chapters.append(workspace.chapter(folder))
         elif kind != "code":
             chapters.append(results.chapter(folder, kind))
-    write_atomically(target, page.render(chapters).encode(errors="backslashreplace"))
+    target.write(page.render(chapters).encode(errors="backslashreplace"))
     return {
-        "out": str(target),
+        "out": str(target.path),
         "verdict": chapters[0].verdict,
         "chapters": [one.title for one in chapters],
     }
 
 
 def _expand(folder: Path) -> list[Path]:
-    if (folder / runs.RECORD).exists() or (folder / ".jepalab").is_dir():
+    if runs.is_run(folder) or (folder / ".jepalab").is_dir():
         return [folder]
-    if inside := sorted(path.parent for path in folder.glob(f"[!.]*/{runs.RECORD}")):
-        return inside
+    inside = sorted(path.parent for path in folder.glob(f"[!.]*/{runs.RECORD}"))
+    if found := list(filter(runs.is_run, inside)):
+        for other in sorted(set(inside).difference(found)):
+            log.warning("skipped %s: its %s is damaged or another tool's", other, runs.RECORD)
+        return found
+    if (folder / runs.RECORD).exists():
+        return [folder]  # reading it gives the cause
     cause = "it holds no run or workspace" if folder.is_dir() else "there is no such folder"
     raise InputError(f"{folder}: {cause}; a meter or an analysis is stored by its --out option")

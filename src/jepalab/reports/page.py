@@ -13,10 +13,8 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from jepalab import __version__
-from jepalab.drawing import rendered
+from jepalab.drawing import plain_text, rendered
 from jepalab.words import tabulate
-
-MARK = '<meta name="generator" content="jepalab'
 
 
 @dataclass
@@ -43,12 +41,11 @@ class Section:
     def plot(self, title: str, x: str = "", y: str = "", height: float = 3.2) -> Iterator[Axes]:
         """Narrow enough to read on a phone."""
         style: Any = {
-            "text.parse_math": False,
             "font.size": 9,
             "axes.spines.top": False,
             "axes.spines.right": False,
         }
-        with rc_context(style):
+        with plain_text(), rc_context(style):
             figure = Figure(figsize=(4.4, height), layout="constrained")
             axes = figure.add_subplot(xlabel=x, ylabel=y)
             figure.suptitle(title, fontsize=10)

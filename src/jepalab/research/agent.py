@@ -8,12 +8,13 @@ import time
 from collections import Counter
 from typing import Any
 
+from jepalab.arguments import checked
 from jepalab.errors import InputError, check_range
 from jepalab.folders import AnyPath, write_atomically
 from jepalab.research import rules
 from jepalab.research.harness import OutOfTime, Runner
 from jepalab.research.ledger import Trial
-from jepalab.research.processes import kill_group, last_line
+from jepalab.research.processes import last_line, supervised
 from jepalab.research.standing import status
 from jepalab.research.trial import try_edit
 from jepalab.research.workspace import FIXED, PLAN, PROGRAM, RECIPE, Workspace
@@ -25,6 +26,7 @@ _NOT_FOUND = (126, 127)  # the shell's statuses for a command that it cannot sta
 _PROMPT = """You are improving a JEPA recipe in this folder. Read {program} and follow it, with one
 change: do one experiment's planning and editing, and then stop. Rewrite {plan}, edit {recipe}, and
 do not run `jepalab research try`; that is done for you. Nobody is here to answer questions.
+To check that the edit runs, use exactly this command: `python3 {recipe} --seconds 2`.
 
 {verdict}
 
@@ -36,6 +38,7 @@ Trials so far, oldest first. Do not repeat an idea; `git show COMMIT` has each e
 log = logging.getLogger(__name__)
 
 
+@checked
 def loop(
     folder: AnyPath = ".",
     *,
@@ -54,7 +57,7 @@ def loop(
     check_range("--hours", hours, 1e-5, 24 * 365)
     check_range("--agent-minutes", agent_minutes, 1e-3, 24 * 60)
     check_range("--trials", 1 if trials is None else trials, 1, 10**6)
-    if not agent.strip():
+    if not agent.strip() or "\0" in agent:
         raise InputError("--agent needs a command")
     deadline, workspace = time.monotonic() + 3600 * hours, Workspace(folder)
     before, turns, failures, note = len(workspace.trials()), 0, 0, ""
@@ -65,7 +68,8 @@ def loop(
     with workspace.lock("loop"), contextlib.suppress(OutOfTime):
         while time.monotonic() < deadline and len(done := judged()) != trials:
             ending = 0
-            if rules.objection(workspace):  # if not, an edit is waiting from an earlier night
+            if reason := rules.objection(workspace):  # if not, an edit is waiting to be judged
+                _shelve(workspace, reason)  # the user's, or half of an earlier agent's
                 turns += 1
                 ending = _ask(
                     workspace, agent, note, min(60 * agent_minutes, deadline - time.monotonic())
@@ -112,23 +116,22 @@ def _ask(workspace: Workspace, agent: str, note: str, seconds: float) -> int:
         ledger="\n".join(lines) or "(none)",
     )
     write_atomically(prompt := workspace.private.resolve() / "prompt.md", text.encode())
-    with prompt.open("rb") as given, (workspace.folder / _LOG).open("ab") as output:
-        process = subprocess.Popen(
-            agent,
-            shell=True,
+    with (
+        prompt.open("rb") as given,
+        (workspace.folder / _LOG).open("ab") as output,
+        supervised(  # nothing that it started may compete with the trial
+            ["/bin/sh", "-c", agent],
             cwd=workspace.folder,
             env=os.environ | {"JEPALAB_PROMPT": str(prompt)},
             stdin=given,
             stdout=output,
             stderr=output,
-            start_new_session=True,
-        )
+        ) as process,
+    ):
         try:
             process.wait(seconds)
         except subprocess.TimeoutExpired:
             log.warning("the agent was stopped after %.0f s", seconds)
-        finally:
-            kill_group(process)  # nothing it started may compete with the trial
     return process.returncode
 
 
@@ -138,10 +141,12 @@ def _last_words(workspace: Workspace) -> str:
 
 
 def _shelve(workspace: Workspace, reason: str) -> None:
-    """Commit a refused edit and undo it, so that the agent's next turn starts clean."""
+    """Commit a refused edit and undo it, so that the agent starts clean and overwrites nothing."""
     with workspace.exclusive():
         git, best, changed = workspace.git, workspace.best(), workspace.changed_fixed_files()
         if not changed and workspace.read(RECIPE) == git.show(best, RECIPE):
+            if workspace.read(PLAN):
+                git.commit("Keep a plan that had no edit", PLAN)
             return
         commit = git.commit(
             "Keep a refused edit",
@@ -154,3 +159,4 @@ def _shelve(workspace: Workspace, reason: str) -> None:
         git.commit("Restore the fixed files", *FIXED)
         number = len(workspace.trials()) + 1
         workspace.record(Trial(number, commit, best, workspace.plan(), "refused", reason))
+        log.warning("an edit that could not be tried is kept as commit %.7s, and undone", commit)

@@ -4,13 +4,14 @@ import json
 import os
 import shutil
 import sys
-from dataclasses import asdict, replace
+from dataclasses import asdict
 from importlib.resources import files as package_files
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
+from jepalab.arguments import checked
 from jepalab.code import corpus, files, synthetic
 from jepalab.code.data import VALIDATION_SEED
 from jepalab.code.recipe import Recipe
@@ -27,13 +28,14 @@ _LAUNCH = """# /// script
 # dependencies = []
 # ///
 {docstring}
-if __name__ == "__main__":  # `uv run train_jepa.py`: train once and print the scores
+if __name__ == "__main__":  # `python3 train_jepa.py`: train once and print the scores
     import prepare_jepa
 
     prepare_jepa.launch("train")
 {body}"""
 
 
+@checked
 def init(
     folder: AnyPath,
     *,
@@ -61,13 +63,14 @@ def init(
         raise InputError(f"{chosen.name} is no recipe for this task; on real code one needs `rank`")
     documents = []
     if data is not None:
-        documents = files.hold_out(files.read_documents([Path(data)]), sealed=True)
+        found = {one.blank.digest: one for one in files.read_documents([Path(data)])}
+        documents = [one.blank for one in files.hold_out([*found.values()], sealed=True)]
     settings = Settings(
         task,
         seconds,
         memory_mb,
         backend,
-        None if data is None else str(Path(data).resolve()),
+        None if data is None else os.path.relpath(Path(data).resolve(), folder.resolve()),
         {one.digest: one.split for one in documents},
     )
 
@@ -132,18 +135,15 @@ def documents(workspace: Workspace) -> list[files.Document]:
     settings, copies = workspace.settings, workspace.folder / "data" / "code"
     if settings.data is None:
         return []
-    for paths in (sorted(copies.glob("*.clj")), [Path(settings.data)]):
-        found = files.distinct(files.read_documents(paths)) if paths and paths[0].exists() else []
-        kept = [
-            replace(one, split=settings.splits[one.digest])
-            for one in found
-            if one.digest in settings.splits
-        ]
-        if len(kept) == len(settings.splits):
-            if paths[0].parent != copies:
+    origin = Path(os.path.normpath(workspace.folder.resolve() / settings.data))
+    for paths in (sorted(copies.glob("*.clj")), [origin]):
+        if paths and paths[0].exists():
+            kept, _ = files.find_again(paths, sorted(settings.splits.items()))
+            if kept and paths == [origin]:
                 _keep_copies(workspace.folder, kept)
-            return kept
-    raise InputError(f"{copies} is incomplete, and {settings.data} no longer has the same files")
+            if kept:
+                return kept
+    raise InputError(f"{copies} is incomplete, and {origin} no longer has the same files")
 
 
 def prepare(folder: AnyPath) -> Path:

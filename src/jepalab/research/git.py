@@ -8,7 +8,11 @@ from pathlib import Path
 
 from jepalab.errors import InputError
 
-_PLAIN = ("commit.gpgsign=false", "core.hooksPath=/dev/null", "core.autocrlf=false", "gc.auto=0")
+_PLAIN = (
+    *("commit.gpgsign=false", "core.hooksPath=/dev/null", "core.autocrlf=false"),
+    # These start processes that stay, and that would keep the workspace's lock after a kill.
+    *("gc.auto=0", "maintenance.auto=false", "core.fsmonitor="),
+)
 # Set by a hook or a wrapper, these would point git at another repository.
 _ELSEWHERE = (
     "GIT_DIR",

@@ -7,27 +7,29 @@ import subprocess
 import sys
 import tempfile
 import time
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import groupby
 from multiprocessing import Pipe
+from multiprocessing.connection import Connection
 from operator import itemgetter
-from pathlib import Path
-from typing import IO, Any, Protocol
+from typing import IO, Any, Protocol, runtime_checkable
 
 import numpy as np
 import psutil
 from threadpoolctl import threadpool_limits
 
+from jepalab.arguments import checked
 from jepalab.arrays import Floats
 from jepalab.cluster import Cluster
 from jepalab.code import reader
 from jepalab.errors import check_range
 from jepalab.research import tasks
 from jepalab.research.gate import MOST_PAIRS
-from jepalab.research.processes import kill_group, last_line
+from jepalab.research.processes import last_line, supervised
 from jepalab.research.workspace import RECIPE, Settings
+from jepalab.words import brief
 
 COMPILE_SECONDS = SCORING_SECONDS = 120
 
@@ -71,6 +73,7 @@ class Outcome:
 Job = tuple[str, int]  # a recipe's source, and a seed
 
 
+@runtime_checkable
 class Runner(Protocol):
     at_once: int  # runs that it can make side by side
 
@@ -88,6 +91,7 @@ class Local:
 class Spread:
     """On a Ray cluster. The runs of one seed are one task, so a pair always shares its worker."""
 
+    @checked
     def __init__(self, address: str, cores: int = 2) -> None:
         check_range("--cores", cores, 1, 1024)
         self._cluster = Cluster(address, cores, gpu=True)
@@ -115,9 +119,7 @@ def run(course: Course, source: str, seed: int, deadline: float = math.inf) -> O
     settings, mark = course.settings, course.marker
     job = {"name": RECIPE, "source": source, "seed": seed, "texts": course.training}
     job |= {"task": settings.task, "seconds": settings.seconds, "backend": settings.backend}
-    # In an empty folder, where it finds no answers to read and nothing to spoil.
-    with tempfile.TemporaryDirectory() as folder, tempfile.TemporaryFile() as output:
-        child = _Child(Path(folder), output, settings, deadline)
+    with _child(settings, deadline) as child:
         try:
             child.send(job)
             facts = child.wait_for("scoring")
@@ -129,32 +131,49 @@ def run(course: Course, source: str, seed: int, deadline: float = math.inf) -> O
             with threadpool_limits(1, "blas"):
                 score, collapsed = mark(child.call)
         except _Crash as crash:
-            return Outcome(seed, error=str(crash))
+            return Outcome(seed, error=brief(str(crash)))
         except (ValueError, IndexError, TypeError) as error:
-            return Outcome(seed, error=f"its outputs cannot be scored: {error}")
-        finally:
-            child.stop()
+            return Outcome(seed, error=brief(f"its outputs cannot be scored: {error}"))
     return Outcome(seed, score, collapsed=collapsed, **facts)
+
+
+@contextlib.contextmanager
+def _child(settings: Settings, deadline: float) -> Iterator["_Child"]:
+    """In an empty folder, where it finds no answers to read and nothing to spoil."""
+    line, theirs = Pipe()
+    with (
+        line,
+        theirs,
+        tempfile.TemporaryDirectory() as folder,
+        tempfile.TemporaryFile() as output,
+        supervised(
+            [sys.executable, "-m", "jepalab.research.worker", str(theirs.fileno())],
+            [theirs.fileno()],
+            cwd=folder,
+            env=os.environ | {"PYTHONPATH": os.pathsep.join(map(os.path.abspath, sys.path[1:]))},
+            stdin=subprocess.DEVNULL,
+            stdout=output,
+            stderr=output,
+        ) as process,
+    ):
+        theirs.close()  # so that the line ends when the child does
+        yield _Child(process, line, output, settings, deadline)
 
 
 class _Child:
     def __init__(
-        self, folder: Path, output: IO[bytes], settings: Settings, deadline: float
+        self,
+        process: subprocess.Popen[bytes],
+        line: "Connection[Any, Any]",
+        output: IO[bytes],
+        settings: Settings,
+        deadline: float,
     ) -> None:
-        self._output, self._settings, self._deadline = output, settings, deadline
-        self._line, theirs = Pipe()
-        with theirs:
-            self._process = subprocess.Popen(
-                [sys.executable, "-m", "jepalab.research.worker", str(theirs.fileno())],
-                cwd=folder,
-                env=os.environ
-                | {"PYTHONPATH": os.pathsep.join(map(os.path.abspath, sys.path[1:]))},
-                stdin=subprocess.PIPE,
-                stdout=output,
-                stderr=output,
-                pass_fds=[theirs.fileno()],
-                start_new_session=True,
-            )
+        self._process, self._line, self._output = process, line, output
+        self._settings, self._deadline = settings, deadline
+        self._workers: list[
+            psutil.Process
+        ] = []  # the one under the supervisor, once it has started
         self._enter("compiling", None)
 
     def _enter(self, stage: str, detail: Any) -> None:
@@ -201,12 +220,10 @@ class _Child:
         if time.monotonic() > self._due:
             raise _Crash(self._overdue)
         with contextlib.suppress(psutil.Error):
-            self.check_memory(psutil.Process(self._process.pid).memory_info().rss / 2**20)
+            self._workers = self._workers or psutil.Process(self._process.pid).children()
+            for worker in self._workers:
+                self.check_memory(worker.memory_info().rss / 2**20)
 
     def check_memory(self, used: float) -> None:
         if used > self._settings.memory_mb:
             raise _Crash(f"stopped at the memory limit of {self._settings.memory_mb} MB")
-
-    def stop(self) -> None:
-        kill_group(self._process)
-        self._line.close()

@@ -1,19 +1,37 @@
-"""Ending a child process, a recipe's or an agent's, and finding out what it last said."""
+"""Running a child process, a recipe's or an agent's, and finding out what it last said."""
 
-import contextlib
+import json
 import os
-import signal
 import subprocess
-from typing import IO
+import sys
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+from typing import IO, Any
 
 
-def kill_group(process: subprocess.Popen[bytes]) -> None:
-    """End a process that leads its own group, and all that it started."""
-    with contextlib.suppress(ProcessLookupError, PermissionError):
-        os.killpg(process.pid, signal.SIGKILL)
-    process.wait()
-    if process.stdin:
-        process.stdin.close()
+@contextmanager
+def supervised(
+    command: Sequence[str], pass_fds: Sequence[int] = (), **options: Any
+) -> Iterator[subprocess.Popen[bytes]]:
+    """Start a command. It ends, with all that it started, when this block or this process does.
+
+    The process given is the command's supervisor, which has its exit status.
+    """
+    theirs, ours = os.pipe()
+    program = [sys.executable, "-P", str(Path(__file__).with_name("supervisor.py"))]
+    with os.fdopen(ours, "wb", 0) as lifeline, os.fdopen(theirs, "rb"):
+        process = subprocess.Popen(
+            [*program, str(theirs), json.dumps([command, pass_fds])],
+            pass_fds=[theirs, *pass_fds],
+            start_new_session=True,  # out of reach of the terminal's signals
+            **options,
+        )
+        try:
+            yield process
+        finally:
+            lifeline.write(b".")  # closing it would not do if a fork of this process has it too
+            process.wait()
 
 
 def last_line(output: IO[bytes]) -> str:

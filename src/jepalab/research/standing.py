@@ -6,6 +6,7 @@ import math
 from statistics import fmean, stdev
 from typing import Any
 
+from jepalab.arguments import checked
 from jepalab.errors import InputError, check_range
 from jepalab.folders import AnyPath, write_atomically
 from jepalab.research import gate
@@ -19,6 +20,7 @@ _NO_ROOM = 0.5  # points from the ceiling
 log = logging.getLogger(__name__)
 
 
+@checked
 def status(folder: AnyPath = ".") -> dict[str, Any]:
     """The ledger, the best recipe's score, and how much room the task has left."""
     workspace = Workspace(folder)
@@ -66,6 +68,7 @@ def status(folder: AnyPath = ".") -> dict[str, Any]:
     }
 
 
+@checked
 def finish(
     folder: AnyPath = ".", *, runs: int = 5, seed: int | None = None, runner: Runner | None = None
 ) -> dict[str, Any]:

@@ -9,6 +9,7 @@ from typing import Any
 
 import numpy as np
 
+from jepalab.arguments import checked
 from jepalab.errors import InputError, check_seed
 from jepalab.folders import AnyPath
 from jepalab.research import creation, gate, rules
@@ -23,6 +24,7 @@ _AS_FREE = 0.95  # of the processor time that those had
 log = logging.getLogger(__name__)
 
 
+@checked
 def try_edit(
     folder: AnyPath = ".",
     *,

@@ -1,8 +1,6 @@
 """The child process in which a recipe trains, and then answers the harness's questions."""
 
-import os
 import sys
-import threading
 import time
 from multiprocessing.connection import Connection
 from pathlib import Path
@@ -63,13 +61,7 @@ def serve(line: Connection) -> None:
         line.send(("answer", model.call(*line.recv())))
 
 
-def _die_with_parent() -> None:
-    os.read(0, 1)  # returns when the harness closes the pipe, or is killed
-    os._exit(1)
-
-
 if __name__ == "__main__":
-    threading.Thread(target=_die_with_parent, daemon=True).start()
     connection = Connection(int(sys.argv[1]))
     try:
         serve(connection)

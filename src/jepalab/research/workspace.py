@@ -1,18 +1,18 @@
 """A workspace: a git repository with a fixed task, one editable recipe and a ledger."""
 
-import fcntl
 import json
 import logging
 import time
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
 
 from jepalab.errors import InputError
-from jepalab.folders import AnyPath, write_atomically
+from jepalab.folders import AnyPath, locked, write_atomically
 from jepalab.research.git import Repository
 from jepalab.research.ledger import HEADER, Trial
+from jepalab.words import brief
 
 FORMAT = 1
 RECIPE, PREPARE, PROGRAM = "train_jepa.py", "prepare_jepa.py", "program_jepa.md"
@@ -33,7 +33,7 @@ class Settings:
     seconds: float
     memory_mb: int
     backend: str | None = None  # None: the default of the machine that runs it
-    data: str | None = None
+    data: str | None = None  # from the workspace
     splits: dict[str, str] = field(default_factory=dict)  # by the digest of each file under `data`
     format: int = FORMAT
 
@@ -92,16 +92,10 @@ class Workspace:
             if lines(self.read(name)) != lines(self.git.show(self.git.root, name))
         ]
 
-    @contextmanager
-    def lock(self, name: str) -> Iterator[int]:
-        """The system lets go of it however the process ends."""
+    def lock(self, name: str) -> AbstractContextManager[int]:
         self.private.mkdir(exist_ok=True)
-        with (self.private / f"{name}.flock").open("w") as file:
-            try:
-                fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
-            except BlockingIOError:
-                raise InputError(f"{self.folder}: another {name} is running; wait for it") from None
-            yield file.fileno()
+        refusal = f"{self.folder}: another {name} is running; wait for it"
+        return locked(self.private / f"{name}.flock", refusal)
 
     @contextmanager
     def exclusive(self) -> Iterator[None]:
@@ -124,6 +118,7 @@ class Workspace:
         """Log a verdict and, unless it is `keep`, restore the best recipe, in one commit."""
         journal = self.private / "verdict.json"
         trial.time = trial.time or time.strftime("%Y-%m-%d %H:%M:%S")
+        trial.reason = brief(trial.reason)  # it goes on git's command line
         write_atomically(journal, json.dumps(asdict(trial)).encode())
         if trial.number > len(self.trials()):
             line = json.dumps(asdict(trial)).encode() + b"\n"

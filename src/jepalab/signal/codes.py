@@ -5,10 +5,12 @@ from typing import Any
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
+from jepalab.arguments import checked
 from jepalab.arrays import check_memory
 from jepalab.cube.encoder import Encoder
 from jepalab.errors import InputError, check_whole
-from jepalab.folders import AnyPath, check_output, replacing
+from jepalab.folders import AnyPath
+from jepalab.outputs import output
 from jepalab.signal.roles import Columns
 from jepalab.signal.series import count_between, load
 from jepalab.signal.sources import Source
@@ -16,6 +18,7 @@ from jepalab.signal.sources import Source
 _CHUNK = 2**22  # samples encoded at once
 
 
+@checked
 def encode(
     data: Source,
     encoder: Encoder | None = None,
@@ -24,12 +27,13 @@ def encode(
     columns: Columns = (),
     dates: str | None = None,
     out: AnyPath | None = None,
+    force: bool = False,
 ) -> dict[str, Any]:
     """`codes` is [windows, code_size]: each channel's code in turn, of its standardised samples.
 
     Windows have the encoder's field size and start `hop` apart, by default without overlap.
     """
-    target = None if out is None else check_output(out, [".npy"], data)
+    target = None if out is None else output(out, [".npy"], force, data)
     encoder = encoder or Encoder()
     size = encoder.field_size
     hop = size if hop is None else hop
@@ -51,7 +55,7 @@ def encode(
         touched |= count_between(channel.filled, starts, starts + size) > 0
     flat = codes.reshape(len(starts), -1)
     if target:
-        with replacing(target) as file:
+        with target.open() as file:
             np.save(file, flat)
     return series.describe() | {
         "codes": flat,

@@ -6,6 +6,7 @@ from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
+from typing import BinaryIO
 
 import numpy as np
 import polars as pl
@@ -183,10 +184,16 @@ def _is_one_column(name: str, filled: list[str], body: list[str]) -> bool:
 
 
 def _batches(path: Path, layout: Layout, line_end: str) -> Iterator[pl.DataFrame]:
+    with path.open("rb") as file:  # Polars takes no name that is not UTF-8
+        frame = _scan(file, layout, line_end)
+        yield from frame.collect_batches(chunk_size=2**19 // layout.width + 1)
+
+
+def _scan(file: BinaryIO, layout: Layout, line_end: str) -> pl.LazyFrame:
     spaced = layout.separator == _SPACES
     names = [f"c{index}" for index in range(layout.width)]
     frame = pl.scan_csv(
-        path,
+        file,
         has_header=False,
         separator=_WHOLE if spaced else layout.separator,
         skip_lines=layout.skipped,
@@ -194,7 +201,6 @@ def _batches(path: Path, layout: Layout, line_end: str) -> Iterator[pl.DataFrame
         comment_prefix="# ",
         eol_char=line_end,
         encoding="utf8-lossy",
-        glob=False,
     )
     if spaced:
         parts = pl.col("c0").str.extract_all(r"\S+")
@@ -204,7 +210,7 @@ def _batches(path: Path, layout: Layout, line_end: str) -> Iterator[pl.DataFrame
     title = layout.header[-1] if layout.header and layout.width > 1 else ""
     if title and not _is_value(title):  # files joined end to end repeat the header
         frame = frame.filter(pl.col(names[-1]).str.strip_chars().ne_missing(title))
-    return iter(frame.collect_batches(chunk_size=2**19 // layout.width + 1))
+    return frame
 
 
 def _long_line(path: Path, layout: Layout) -> str:

@@ -1,8 +1,8 @@
 """`signal anomalies`: judge each channel, and say where, when and which."""
 
+import io
 import math
 from collections.abc import Callable, Sequence
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -10,9 +10,11 @@ import polars as pl
 from threadpoolctl import threadpool_limits
 
 from jepalab import runs
+from jepalab.arguments import checked
 from jepalab.arrays import Floats32
 from jepalab.errors import InputError, check_range, check_seed
-from jepalab.folders import AnyPath, check_output, replacing
+from jepalab.folders import AnyPath
+from jepalab.outputs import MAKER, Output, output
 from jepalab.signal import normal, stored, stretches
 from jepalab.signal.gauges import Encode
 from jepalab.signal.roles import Columns
@@ -20,9 +22,13 @@ from jepalab.signal.series import Channel, Series, load, runs_of
 from jepalab.signal.sources import Source
 
 PICTURES = (".png", ".svg", ".pdf")
+_TABLES = (".csv", ".npy", ".parquet")
 MAX_TOP = 10_000
 
+Found = tuple[dict[str, Any], int, int, int]  # a finding, and its start, stop and peak as samples
 
+
+@checked
 def anomalies(
     data: Source,
     *,
@@ -30,7 +36,7 @@ def anomalies(
     train: Any = None,
     model: AnyPath | None = None,
     top: int | None = None,
-    labels: str | None = None,
+    labels: str | int | None = None,
     plot: AnyPath | None = None,
     scores: AnyPath | None = None,
     out: AnyPath | None = None,
@@ -50,13 +56,35 @@ def anomalies(
         raise InputError("--train and --model both say what is normal; give one")
     if top is not None:
         check_range("--top", top, 1, MAX_TOP)
-    picture = None if plot is None else check_output(plot, PICTURES, data)
-    table = None if scores is None else check_output(scores, (".csv", ".npy", ".parquet"), data)
-    runs.check_destination(out, force)
-    kept = None if model is None else stored.load(model)
-    series = kept.open(data, columns, labels, dates) if kept else load(data, columns, labels, dates)
-    known = None if train is None else series.normal_samples(train, leave=8)
-    encode = encode or (kept.encoder if kept else normal.reservoir(check_seed(seed))).encode
+    with runs.claim_any(out, force) as run:  # first, since the other outputs may go in its folder
+        picture = None if plot is None else output(plot, PICTURES, force, data)
+        table = None if scores is None else output(scores, _TABLES, force, data)
+        kept = None if model is None else stored.load(model)
+        series = (kept.open if kept else load)(data, columns, labels, dates)
+        known = None if train is None else series.normal_samples(train, leave=8)
+        encode = encode or (kept.encoder if kept else normal.reservoir(check_seed(seed))).encode
+        result, found, worst, blame = _search(series, kept, known, top, encode, meters, watch)
+        if picture or run:
+            from jepalab.signal import pictures
+
+            references = kept.channels if kept else [one[:known] for one in series.channels]
+            figure = pictures.anomalies(series, worst, found, result, references, known)
+            pictures.save(figure, picture, run, "anomalies", result)
+        if table:
+            _write_scores(table, series, worst, blame)
+    return result | {"scores": series.timeline.by_row(worst)}
+
+
+def _search(
+    series: Series,
+    kept: stored.Model | None,
+    known: int | None,
+    top: int | None,
+    encode: Encode,
+    meters: Sequence[str],
+    watch: Callable[[float, str], None] | None,
+) -> tuple[dict[str, Any], list[Found], Floats32, Any]:
+    """The result, its findings, and each sample's worst score and the channel that has it."""
 
     def judge(channel: Channel) -> tuple[normal.Normal, normal.Verdicts]:
         if kept:
@@ -85,26 +113,15 @@ def anomalies(
     looks = (len(series) - (known or 0)) * len(series.channels) / min(learned.samples, 10_000)
     threshold = 1 + 0.04 * math.log2(max(looks, 1))
     found = _findings(series, worst, blame, flats, known or 0, threshold, top)
+    normal_part = f"the first {known:,} samples" if known else "the rest"
     result = series.describe() | {
         "anomalies": [one | series.stretch(a, b, peak=peak) for one, a, b, peak in found],
         "threshold": threshold,
-        "normal": str(model) if kept else f"the first {known:,} samples" if known else "the rest",
+        "normal": str(kept.folder) if kept else normal_part,
         "windows": sorted(windows),
         "labels": _tally(series, found, known or 0),
     }
-    result["verdict"] = _verdict(result)
-    if table:
-        _write_scores(table, series, worst, blame)
-    if picture or out:
-        from jepalab.signal import pictures
-
-        references = kept.channels if kept else [one[:known] for one in series.channels]
-        figure = pictures.anomalies(series, worst, found, result, references, known)
-        pictures.save(figure, picture, out, "anomalies", result, force)
-    return result | {"scores": series.timeline.by_row(worst)}
-
-
-Found = tuple[dict[str, Any], int, int, int]  # a finding, and its start, stop and peak as samples
+    return result | {"verdict": _verdict(result)}, found, worst, blame
 
 
 def _findings(
@@ -168,11 +185,11 @@ def _verdict(result: dict[str, Any]) -> str:
     return f"{how_many} rows {one['start']} to {one['end']}{when}, in {one['channel']}."
 
 
-def _write_scores(path: Path, series: Series, worst: Floats32, blame: Any) -> None:
+def _write_scores(table: Output, series: Series, worst: Floats32, blame: Any) -> None:
     """Numbers alone, since a spreadsheet would run a column name such as =1+1."""
     line = series.timeline
-    with replacing(path) as file:
-        if path.suffix.lower() == ".npy":
+    with table.open() as file:
+        if table.kind == "npy":
             np.save(file, line.by_row(worst))
             return
         columns = {"row": np.arange(len(series)) if line.rows is None else line.rows}
@@ -184,4 +201,8 @@ def _write_scores(path: Path, series: Series, worst: Floats32, blame: Any) -> No
             .sort("row")
             .with_columns(pl.col("score").fill_nan(None))
         )
-        frame.write_csv(file) if path.suffix.lower() == ".csv" else frame.write_parquet(file)
+        if table.kind == "csv":
+            frame.write_csv(file)
+        else:  # through memory, since Polars reports a full disk as an error of its own
+            frame.write_parquet(packed := io.BytesIO(), metadata={"creator": MAKER})
+            file.write(packed.getbuffer())

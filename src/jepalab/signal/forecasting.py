@@ -5,21 +5,24 @@ from typing import Any
 import numpy as np
 
 from jepalab import runs
+from jepalab.arguments import checked
 from jepalab.arrays import Floats32
 from jepalab.cube.encoder import Encoder
 from jepalab.errors import InputError, check_range, check_seed, check_whole
-from jepalab.folders import AnyPath, check_output
+from jepalab.folders import AnyPath
+from jepalab.outputs import output
 from jepalab.signal import stored
 from jepalab.signal.findings import PICTURES
 from jepalab.signal.roles import Columns
 from jepalab.signal.selection import Choice, History, choose, share_within
-from jepalab.signal.series import Channel, load
+from jepalab.signal.series import Channel, Series, load
 from jepalab.signal.sources import Source
 
 MAX_HORIZON = 10_000
 _LONGEST_LOOKBACK = 8192
 
 
+@checked
 def forecast(
     data: Source,
     horizon: int,
@@ -42,11 +45,28 @@ def forecast(
     """
     check_whole("--horizon", horizon, 1, MAX_HORIZON)
     check_range("--coverage", coverage, 0.5, 0.999)
-    picture = None if plot is None else check_output(plot, PICTURES, data)
     encoder = Encoder(6, 5, passes=8, leak=0.4, input_scale=1.5, history=2, seed=check_seed(seed))
-    runs.check_destination(out, force)
-    kept = None if model is None else stored.load(model)
-    series = kept.open(data, columns, None, dates) if kept else load(data, columns, dates=dates)
+    with runs.claim_any(out, force) as run:  # first, since the picture may go in its folder
+        picture = None if plot is None else output(plot, PICTURES, force, data)
+        kept = None if model is None else stored.load(model)
+        series = (kept.open if kept else load)(data, columns, None, dates)
+        result = _forecast(series, kept, horizon, backtest, coverage, encoder, refit)
+        if picture or run:
+            from jepalab.signal import pictures
+
+            pictures.save(pictures.forecast(series, result), picture, run, "forecast", result)
+    return result
+
+
+def _forecast(
+    series: Series,
+    kept: stored.Model | None,
+    horizon: int,
+    backtest: bool,
+    coverage: float,
+    encoder: Encoder,
+    refit: bool,
+) -> dict[str, Any]:
     names, size = [one.name for one in series.channels], len(series)
     lessons = (
         [next(one for one in kept.channels if one.name == n) for n in names]
@@ -54,7 +74,8 @@ def forecast(
         else series.channels
     )
     learned = len(lessons[0].values)
-    for name, rows in ((model or series.name, learned), *[(series.name, size)] * backtest):
+    teacher = kept.folder if kept else series.name
+    for name, rows in ((teacher, learned), *[(series.name, size)] * backtest):
         if rows < 5 * (horizon + 4):
             raise InputError(
                 f"{name} is too short for --horizon {horizon}: it has {rows:,} rows and needs"
@@ -98,10 +119,6 @@ def forecast(
             "start": series.timeline.row(start),
             "origins": max(map(len, origins)),
         }
-    if picture or out:
-        from jepalab.signal import pictures
-
-        pictures.save(pictures.forecast(series, result), picture, out, "forecast", result, force)
     return result
 
 

@@ -8,14 +8,16 @@ from pathlib import Path
 from typing import Any
 
 from jepalab import runs, signal
+from jepalab.arguments import checked, plain_arguments
 from jepalab.errors import InputError
-from jepalab.folders import AnyPath
+from jepalab.folders import AnyPath, as_paths
 
 _JOBS = ("anomalies", "forecast")
 
 
+@checked
 def each(
-    job: str, files: Sequence[AnyPath], *, ray: str | None = None, **options: Any
+    job: str, files: Sequence[AnyPath] | AnyPath, *, ray: str | None = None, **options: Any
 ) -> list[dict[str, Any]]:
     """`anomalies` or `forecast` for each file, in order. One that is refused gets `error` instead.
 
@@ -23,21 +25,22 @@ def each(
     """
     if job not in _JOBS:
         raise InputError(f"the job must be {' or '.join(_JOBS)}, not {job!r}")
+    files = as_paths(files)
+    options = plain_arguments(getattr(signal, job), options)
+    if job == "forecast" and "horizon" not in options:
+        raise InputError("a forecast needs a horizon")
     if any(map(options.get, ("plot", "scores", "out"))):
         raise InputError("--plot, --scores and --out take one file, without --ray")
     model = options.get("model")
     if model:
         runs.load(Path(model), "signal")  # a bad one would fail every file
     if ray is None:
-        return [_run(job, Path(file), options) for file in files]
+        return [_run(job, file, options) for file in files]
     from jepalab.cluster import Cluster
 
-    kept = (
-        {path.name: path.read_bytes() for path in Path(model).iterdir() if path.is_file()}
-        if model
-        else {}
-    )
-    jobs = ((job, Path(file), _contents(Path(file)), kept, options) for file in files)
+    names = runs.file_names(Path(model)) if model else []
+    kept = {name: Path(model or "", name).read_bytes() for name in names}
+    jobs = ((job, file, _contents(file), kept, options) for file in files)
     with closing(Cluster(ray, cores=1)) as cluster:
         return cluster.map(_run_copy, jobs, math.inf)
 

@@ -1,12 +1,13 @@
 """The cube's meters, able to take a file, an array or a data frame as `data`, and an `out`."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from functools import wraps
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from jepalab import runs
+from jepalab.arguments import checked
 from jepalab.cube.meters import compression as decoding
 from jepalab.cube.meters import filtering, prediction
 from jepalab.cube.recording import Recording
@@ -14,7 +15,6 @@ from jepalab.errors import InputError
 from jepalab.folders import AnyPath
 
 if TYPE_CHECKING:
-    from jepalab.signal.roles import Columns
     from jepalab.signal.series import Channel
 
 Meter = Callable[..., dict[str, Any]]
@@ -26,25 +26,29 @@ def recording(name: str, channels: "list[Channel]") -> Recording:
 
 def _with_data(meter: Meter) -> Meter:
     @wraps(meter)
+    @checked
     def run(
         *given: Any,
-        data: Any = None,
-        columns: "Columns" = (),
+        data: AnyPath | Any = None,
+        columns: Sequence[str | int] | str | int | None = (),
         dates: str | None = None,
         out: AnyPath | None = None,
         force: bool = False,
         **rest: Any,
     ) -> dict[str, Any]:
-        runs.check_destination(out, force)
-        source = {}
-        if data is not None:
-            from jepalab.signal.series import load  # songs need no table library
+        with runs.claim_any(out, force) as writer:
+            source = {}
+            if data is not None:
+                from jepalab.signal.series import load  # songs need no table library
 
-            series = load(data, columns, dates=dates)
-            rest["data"], source = recording(series.name, series.channels), series.describe()
-        elif columns or dates:
-            raise InputError("--column and --dates describe a file; give it as --data FILE")
-        return runs.keep(out, "meter", meter(*given, **rest) | source, force)
+                series = load(data, columns, dates=dates)
+                rest["data"], source = recording(series.name, series.channels), series.describe()
+            elif columns or dates:
+                raise InputError("--column and --dates describe a file; give it as --data FILE")
+            result = checked(meter)(*given, **rest) | source
+            if writer:
+                writer.keep("meter", result)
+        return result
 
     return run
 

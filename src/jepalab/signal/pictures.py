@@ -1,6 +1,6 @@
 """Plots of anomalies and forecasts."""
 
-from pathlib import Path
+import textwrap
 from typing import Any
 
 import numpy as np
@@ -8,32 +8,30 @@ from matplotlib.axes import Axes
 from matplotlib.dates import AutoDateLocator, ConciseDateFormatter
 from matplotlib.figure import Figure
 
-from jepalab import runs
 from jepalab.arrays import Floats, Floats32
-from jepalab.drawing import BLUE, GREEN, GREY, RED, rendered
-from jepalab.folders import AnyPath, write_atomically
+from jepalab.drawing import BLUE, GREEN, GREY, RED, plain_text, rendered
+from jepalab.outputs import Output
+from jepalab.runs import Writer
 from jepalab.signal.series import Channel, Series, count_between, runs_of
 
 _CHANNELS, _CLOSE_UPS, _POINTS = 6, 3, 2000
+_TITLE_LETTERS = 110  # on a line
 
 
 def save(
-    figure: Figure,
-    path: Path | None,
-    run: AnyPath | None,
-    kind: str,
-    result: dict[str, Any],
-    force: bool,
+    figure: Figure, picture: Output | None, run: Writer | None, kind: str, result: dict[str, Any]
 ) -> None:
     """To a file, to a stored run with the result, or both."""
-    if path:
-        write_atomically(path, rendered(figure, 110, path.suffix[1:].lower()))
-    if run:
+    data = rendered(figure, 110, picture.kind) if picture else b""
+    if run:  # first, so that a folder with the file in it is a run
         figure.suptitle("")  # a report leads with the verdict
         figure.set_figwidth(7.5)  # so that it can be read on a phone
-        runs.keep(run, kind, result, force, rendered(figure, 170))
+        run.keep(kind, result, rendered(figure, 170))
+    if picture:
+        picture.write(data)
 
 
+@plain_text()
 def anomalies(
     series: Series,
     scores: Floats32,
@@ -48,7 +46,8 @@ def anomalies(
     shown = [named[name] for name in dict.fromkeys([*blamed, *named])][:_CHANNELS]
     close = found[:_CLOSE_UPS]
     figure = Figure(figsize=(11, 2.2 + 1.25 * len(shown) + 2.2 * bool(close)), layout="constrained")
-    figure.suptitle(result["verdict"], parse_math=False, wrap=True)
+    # Matplotlib's own wrapping reads $...$ as a formula, whatever it is told.
+    figure.suptitle(textwrap.fill(result["verdict"], _TITLE_LETTERS, max_lines=3))
     grid = figure.add_gridspec(
         len(shown) + 1 + bool(close), 1, height_ratios=[1] * (len(shown) + 1) + [1.5] * bool(close)
     )
@@ -122,6 +121,7 @@ def _close_up(
     axes.set_xlabel("row")
 
 
+@plain_text()
 def forecast(series: Series, result: dict[str, Any]) -> Figure:
     shown, horizon = series.channels[:_CHANNELS], result["horizon"]
     figure = Figure(figsize=(11, 1 + 1.7 * len(shown)), layout="constrained")
@@ -156,7 +156,7 @@ def _trace(axes: Axes, at: Any, values: Floats) -> None:
 
 
 def _tidy(axes: Axes, label: str, dated: bool) -> None:
-    axes.set_ylabel(label if len(label) < 19 else label[:17] + "…", parse_math=False)
+    axes.set_ylabel(label if len(label) < 19 else label[:17] + "…")
     axes.spines[["top", "right"]].set_visible(False)
     axes.margins(x=0.005)
     if dated:

@@ -5,8 +5,10 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from jepalab.errors import InputError, check_seed
-from jepalab.folders import AnyPath, check_output, replacing
+from jepalab.arguments import checked
+from jepalab.errors import check_seed
+from jepalab.folders import AnyPath
+from jepalab.outputs import output
 
 ROWS = 12_000
 FAULTS = {"pressure": (7300, 7360), "vibration": (9800, 10_000)}
@@ -35,12 +37,11 @@ def frame(seed: int = 0, faults: bool = True) -> pl.DataFrame:
     )
 
 
-def example(out: AnyPath, *, seed: int = 0) -> dict[str, Any]:
+@checked
+def example(out: AnyPath, *, force: bool = False, seed: int = 0) -> dict[str, Any]:
     """Write the pump's readings as a new CSV file, and say where its faults are."""
-    path = check_output(out, [".csv"])
-    if path.exists():
-        raise InputError(f"{path} exists; name a new file")
-    with replacing(path) as file:
+    target = output(out, [".csv"], force)
+    with target.open() as file:
         frame(seed).write_csv(file, datetime_format="%Y-%m-%d %H:%M")
     faults = [{"channel": name, "start": a, "end": b - 1} for name, (a, b) in FAULTS.items()]
-    return {"out": str(path), "rows": ROWS, "faults": faults}
+    return {"out": str(target.path), "rows": ROWS, "faults": faults}

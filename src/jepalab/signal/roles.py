@@ -31,7 +31,7 @@ class Roles:
     notes: list[str]
 
 
-def assign(table: Table, columns: Columns, labels: str | None, like: Sequence[str]) -> Roles:
+def assign(table: Table, columns: Columns, labels: str | int | None, like: Sequence[str]) -> Roles:
     """`like` names channels seen before, which these must match; they may be constant here."""
     columns = () if columns is None else columns
     wanted = [columns] if isinstance(columns, str | int) else columns

@@ -134,7 +134,7 @@ def _longest(mask: Mask) -> list[list[int]]:
 def load(
     source: sources.Source,
     columns: Columns = (),
-    labels: str | None = None,
+    labels: str | int | None = None,
     dates: str | None = None,
     like: Sequence[str] = (),
 ) -> Series:

@@ -2,16 +2,19 @@
 
 import os
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 import polars as pl
 
+from jepalab.arrays import unmasked
 from jepalab.errors import InputError
+from jepalab.folders import AnyPath
 from jepalab.signal import cells, delimited
 from jepalab.signal.table import Table, TextColumn, check_size, unique_names
 
-Source = Any  # a path, an array [rows] or [rows, channels], or a pandas or Polars frame or series
+# A path, an array [rows] or [rows, channels], or a pandas or Polars frame or series.
+Source: TypeAlias = AnyPath | Any
 
 _AUDIO = (".wav", ".flac", ".aif", ".aiff", ".ogg", ".mp3")
 _UNREAD = (".xls", ".xlsx", ".ods", ".npz", ".json", ".jsonl", ".zip", ".gz", ".mat", ".h5")
@@ -42,9 +45,11 @@ def _file(path: Path, dates: str | None) -> Table:
             return _array(str(path), np.load(path, mmap_mode="r"))
         if suffix in _AUDIO:
             return _recording(path)
-        frame = pl.scan_parquet(path, glob=False)
-        check_size(str(path), frame.select(pl.len()).collect().item() * len(frame.collect_schema()))
-        return _frame(str(path), frame.collect(), dates)
+        with path.open("rb") as file:  # Polars takes no name that is not UTF-8
+            frame = pl.scan_parquet(file)
+            rows = frame.select(pl.len()).collect().item()
+            check_size(str(path), rows * len(frame.collect_schema()))
+            return _frame(str(path), frame.collect(), dates)
     except InputError:
         raise
     except (ValueError, EOFError, RuntimeError, pl.exceptions.PolarsError) as error:
@@ -55,7 +60,7 @@ def _file(path: Path, dates: str | None) -> Table:
 def _recording(path: Path) -> Table:
     import soundfile
 
-    with soundfile.SoundFile(path) as file:
+    with soundfile.SoundFile(os.fsencode(path)) as file:
         check_size(str(path), file.frames * file.channels)
         samples = file.read(dtype="float32", always_2d=True)
         names = ["left", "right"] if file.channels == 2 else map(str, range(file.channels))
@@ -65,13 +70,15 @@ def _recording(path: Path) -> Table:
 
 def _array(name: str, values: Any) -> Table:
     try:
-        array = np.asarray(values)
+        array = unmasked(values)
         array = array.astype(float) if array.dtype.kind == "O" else array
     except (ValueError, TypeError) as error:
         raise InputError(f"{name} must be an array of numbers: {error}") from error
     check_size(name, array.size)
     if array.dtype.names and array.ndim == 1:
-        return _frame(name, pl.DataFrame({key: array[key] for key in array.dtype.names}), None)
+        fields = values if isinstance(values, np.ndarray) else array  # with any masks
+        frame = pl.DataFrame({key: unmasked(fields[key]) for key in array.dtype.names})
+        return _frame(name, frame, None)
     if array.dtype.kind not in "biuf":
         raise InputError(f"{name} holds {array.dtype}, not real numbers")
     if array.ndim not in (1, 2) or not array.size:

@@ -1,7 +1,7 @@
 """`signal fit`: a model of normal, kept as a run."""
 
 import logging
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any
@@ -10,6 +10,7 @@ import numpy as np
 from threadpoolctl import threadpool_limits
 
 from jepalab import linear, runs
+from jepalab.arguments import checked
 from jepalab.cube.encoder import Encoder
 from jepalab.cube.meters import filtering, prediction
 from jepalab.errors import InputError, check_seed
@@ -37,7 +38,7 @@ class Model:
     step: float | None  # seconds between samples, if known
 
     def open(
-        self, data: sources.Source, columns: Columns, labels: str | None, dates: str | None
+        self, data: sources.Source, columns: Columns, labels: str | int | None, dates: str | None
     ) -> Series:
         """Read the model's channels from other data, under the model's names."""
         found = series.load(data, columns, labels, dates, like=list(self.normals))
@@ -45,6 +46,7 @@ class Model:
         return found
 
 
+@checked
 def fit(
     *data: sources.Source,
     out: AnyPath,
@@ -56,10 +58,22 @@ def fit(
     watch: Callable[[float, str], None] | None = None,
 ) -> dict[str, Any]:
     """Learn what is normal from all the data given, or from the first `train` rows of each."""
-    folder, encoder = Path(out), normal.reservoir(check_seed(seed))
-    runs.check_destination(folder, force)
     if not data:
         raise InputError("give the normal data to fit")
+    with runs.claim(out, force) as run:
+        run.save(fitted := _fitted(data, columns, train, dates, check_seed(seed), watch))
+    return dict(fitted.record["scores"], run=str(run.folder))
+
+
+def _fitted(
+    data: Sequence[sources.Source],
+    columns: Columns,
+    train: Any,
+    dates: str | None,
+    seed: int,
+    watch: Callable[[float, str], None] | None,
+) -> runs.Stored:
+    encoder = normal.reservoir(seed)
     first = series.load(data[0], columns, dates=dates)
     names = [one.name for one in first.channels]
     files = [first, *(series.load(other, (), None, dates, like=names) for other in data[1:])]
@@ -89,8 +103,7 @@ def fit(
         "inputs": [f"{one.name}: {one.summary}" for one in files],
     }
     record = {"encoder": encoder.settings(), "step": first.timeline.seconds, "channels": entries}
-    runs.save(folder, runs.Stored(KIND, record | {"scores": scores}, tensors), force)
-    return scores | {"run": str(folder)}
+    return runs.Stored(KIND, record | {"scores": scores}, tensors)
 
 
 def load(folder: AnyPath) -> Model:

@@ -133,7 +133,7 @@ class Batcher:
     def _describe(self, numbers: Array) -> list[Array]:
         text, places = self._text, self._places[numbers]
         listed = self._counts.shortlist(
-            text, places, self._own, CANDIDATES, len(self._lexicon.tokens)
+            text, places, self._own, CANDIDATES, self._lexicon.traits().shared
         )
         answer = (listed.tokens == text.ids[places, None]).argmax(axis=1).astype(np.int32)
         return list(present(text, self._lexicon, places, listed, True)._replace(answer=answer)[:-1])

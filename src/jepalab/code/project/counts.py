@@ -40,14 +40,16 @@ class Counts:
         places = atoms(corpus)
         places = places[(places < MAX_COUNTED) & (corpus.ids[places] < 2**_TOKEN_BITS)]
         self.table = np.empty((PATTERNS, len(places)), np.int64)
-        _keys(corpus.ids, places, file_of(corpus, places) % _FILES, self.table)
+        same = np.arange(corpus.ids.max() + 1, dtype=np.int32)  # the corpus is in shared tokens
+        _keys(corpus.ids, same, places, file_of(corpus, places) % _FILES, self.table)
         self.table.sort(axis=1)
-        self.weights = self._fit(corpus) if weights is None else weights
+        self.weights = self._fit(corpus, same) if weights is None else weights
 
-    def shortlist(self, text: Text, holes: Ids, own: Ids, size: int, lexicon: int) -> Shortlist:
+    def shortlist(self, text: Text, holes: Ids, own: Ids, size: int, shared: Ids) -> Shortlist:
         """`own` names, for each file of the text, the corpus file that must not be counted.
 
-        The first of the `size` places stays empty, to stand for "none of these".
+        The first of the `size` places stays empty, to stand for "none of these". `shared` is the
+        lexicon's: what each token of the text stands as in the corpus.
         """
         found = Shortlist(np.zeros((len(holes), size), np.int32), np.zeros((len(holes), size), "f"))
         files = file_of(text, holes)
@@ -55,16 +57,16 @@ class Counts:
 
         def work(_: int, part: slice) -> None:
             asked = holes[part], files[part], left_out[part]
-            _shortlist(self.table, self.weights, text, *asked, lexicon, *(x[part] for x in found))
+            _shortlist(self.table, self.weights, text, *asked, shared, *(x[part] for x in found))
 
         share(work, len(holes), 16, threads_for(len(holes), 16, 100_000))
         return found
 
-    def twins(self, text: Text) -> Ids:
+    def twins(self, text: Text, shared: Ids) -> Ids:
         """For each file, the corpus file that is an earlier or equal version of it, if any."""
-        places = atoms(text)
+        places = atoms(text._replace(ids=shared[text.ids]))
         keys = np.empty((1, len(places)), np.int64)
-        _keys(text.ids, places, np.zeros_like(places), keys)
+        _keys(text.ids, shared, places, np.zeros_like(places), keys)
         longest, found = self.table[-1], np.full(len(text.starts) - 1, NO_FILE, np.int32)
         for file, part in enumerate(np.split(keys[0], np.searchsorted(places, text.starts[1:-1]))):
             low, high = (np.searchsorted(longest, np.unique(part) + end) for end in (0, _FILES))
@@ -74,13 +76,14 @@ class Counts:
                 found[file] = votes.argmax()
         return found
 
-    def _fit(self, corpus: Text) -> Floats32:
+    def _fit(self, corpus: Text, shared: Ids) -> Floats32:
         """The weights that make the training files likeliest, each left out in turn."""
         places = atoms(corpus)
         holes = places[:: 1 + len(places) // 20_000]
         files = file_of(corpus, holes)
         hits, totals = np.zeros((2, len(holes), CELLS), np.float32)
-        _tally(self.table, corpus, np.ascontiguousarray(holes), files, files % _FILES, hits, totals)
+        asked = np.ascontiguousarray(holes), files, files % _FILES
+        _tally(self.table, corpus, *asked, shared, hits, totals)
         seen = hits.any(axis=1)
         right, anything = hits[seen] / (totals[seen] + 1), totals[seen] / (totals[seen] + 1)
         weights = np.ones(CELLS, np.float32)
@@ -97,21 +100,22 @@ def token_at(ids: Any, place: int, hole: int) -> Any:
 
 
 @inlined
-def _context(ids: Any, place: int, pattern: int) -> int:
+def _context(ids: Any, shared: Any, place: int, pattern: int) -> int:
     """A hash in the bits above token and file."""
     hashed = 1
     for at in range(place - pattern // SIDE, place + pattern % SIDE + 1):
         if at != place:
-            hashed = (hashed ^ hashed >> 29 ^ ids[at]) * 0x5851F42D4C957F2D
+            hashed = (hashed ^ hashed >> 29 ^ shared[ids[at]]) * 0x5851F42D4C957F2D
     return (hashed >> _LOW_BITS + 2) << _LOW_BITS
 
 
 @kernel
-def _keys(ids: Any, places: Any, files: Any, keys: Any) -> None:
+def _keys(ids: Any, shared: Any, places: Any, files: Any, keys: Any) -> None:
     """The last row of `keys` is for the longest pattern."""
     for row, pattern in enumerate(range(PATTERNS - len(keys), PATTERNS)):
         for i, place in enumerate(places):
-            keys[row, i] = _context(ids, place, pattern) | ids[place] << _FILE_BITS | files[i]
+            context = _context(ids, shared, place, pattern)
+            keys[row, i] = context | ids[place] << _FILE_BITS | files[i]
 
 
 @inner
@@ -122,7 +126,9 @@ def _scratch() -> tuple[Any, Any, Any, Any]:
 
 
 @inner
-def _sightings(table: Any, text: Any, hole: int, file: int, own: int, scratch: Any) -> int:
+def _sightings(
+    table: Any, text: Any, hole: int, file: int, own: int, shared: Any, scratch: Any
+) -> int:
     """List tokens seen in contexts like the hole's, each with its scope and longest pattern.
 
     A sighting in the corpus counts `stride` times, for its pattern alone. One in the file counts
@@ -132,7 +138,7 @@ def _sightings(table: Any, text: Any, hole: int, file: int, own: int, scratch: A
     ids, n = text.ids, 0
     totals[:], strides[:] = 0, 1
     for pattern in range(PATTERNS):
-        keys, context = table[pattern], _context(ids, hole, pattern)
+        keys, context = table[pattern], _context(ids, shared, hole, pattern)
         low = np.searchsorted(keys, context)
         size = int(np.searchsorted(keys[low:], context + (1 << _LOW_BITS)))
         taken = min(size, _SAMPLE)
@@ -172,11 +178,13 @@ def _accumulate(cells: Any, towards: int) -> None:
 
 
 @kernel
-def _tally(table: Any, text: Any, holes: Any, files: Any, own: Any, hits: Any, totals: Any) -> None:
+def _tally(
+    table: Any, text: Any, holes: Any, files: Any, own: Any, shared: Any, hits: Any, totals: Any
+) -> None:
     scratch = _scratch()
     tokens, cells, strides, total = scratch
     for row, hole in enumerate(holes):
-        for i in range(_sightings(table, text, hole, files[row], own[row], scratch)):
+        for i in range(_sightings(table, text, hole, files[row], own[row], shared, scratch)):
             if tokens[i] == text.ids[hole]:
                 hits[row, cells[i]] += strides[cells[i]]
         _accumulate(hits[row], -1)
@@ -192,17 +200,17 @@ def _shortlist(
     holes: Any,
     files: Any,
     own: Any,
-    lexicon: int,
+    shared: Any,
     best: Any,
     chance: Any,
 ) -> None:
     scratch = _scratch()
     tokens, cells, strides, totals = scratch
-    mass, claim = np.zeros(lexicon, np.float32), np.zeros(lexicon, np.float32)
+    mass, claim = np.zeros(len(shared), np.float32), np.zeros(len(shared), np.float32)
     size = best.shape[1]
     ranks, worth = np.empty(size, np.float32), np.empty(CELLS, np.float32)
     for row, hole in enumerate(holes):
-        n = _sightings(table, text, hole, files[row], own[row], scratch)
+        n = _sightings(table, text, hole, files[row], own[row], shared, scratch)
         for cell in range(CELLS):
             worth[cell] = weights[cell] * strides[cell] / (totals[cell] + np.float32(1))
         _accumulate(worth, 1)

@@ -12,6 +12,7 @@ from typing import Any, TypeVar
 
 import numpy as np
 
+from jepalab.code import reader
 from jepalab.code.masking import SPAN_CHANCES
 from jepalab.code.project.counts import REACH
 from jepalab.code.project.lexicon import (
@@ -51,9 +52,17 @@ class _Question:
 
 
 def fill(
-    model: Ranker, lexicon: Lexicon, texts: Iterable[tuple[Ids, int]], max_span: int, top: int
+    model: Ranker,
+    lexicon: Lexicon,
+    texts: Iterable[tuple[Ids, int]],
+    max_span: int,
+    top: int,
+    shown: bool = False,
 ) -> Iterator[Answers]:
-    """For each file and the place of its HOLE, the likeliest spans with their chances."""
+    """For each file and the place of its HOLE, the likeliest spans with their chances.
+
+    Answers that will be `shown` have no string from another file, even if the run holds such.
+    """
     questions = (_ask(model, lexicon, ids, hole, max_span) for ids, hole in texts)
     while some := list(islice(questions, _AT_ONCE)):
         drafts = [
@@ -86,7 +95,13 @@ def fill(
         for number, shape, draft in drafts:
             for span, chance in _fillings(shape, draft, [next(rows) for _ in _blanks(shape)]):
                 fillings[number][span] = max(chance, fillings[number].get(span, 0))
-        yield from (_answers(one, found, top) for one, found in zip(some, fillings, strict=True))
+        for one, found in zip(some, fillings, strict=True):
+            chances = _answers(one, found, top)
+            if shown and lexicon.reads_strings:
+                others = {token for span in chances for token in span}.difference(one.ids.tolist())
+                private = {token for token in others if reader.is_string(lexicon.tokens[token])}
+                chances = {span: x for span, x in chances.items() if private.isdisjoint(span)}
+            yield _best(chances, top)
 
 
 def _best(weights: Mapping[Key, float], count: int) -> list[tuple[Key, float]]:
@@ -113,7 +128,7 @@ def _fillings(
             yield (*draft[:offset], token, *draft[offset + 1 :]), chance * others
 
 
-def _answers(question: _Question, fillings: dict[Span, float], top: int) -> Answers:
+def _answers(question: _Question, fillings: dict[Span, float], top: int) -> dict[Span, float]:
     chances: dict[Span, float] = defaultdict(float)
     for span, chance in fillings.items():
         share = 1 if _shape(span).count(HOLE) == 1 else 1 - _COPIED
@@ -125,7 +140,7 @@ def _answers(question: _Question, fillings: dict[Span, float], top: int) -> Answ
             total = question.seen[shape].total()
             for span, weight in question.seen[shape].most_common(top):
                 chances[span] += _COPIED * share * weight / total
-    return _best(chances, top)
+    return chances
 
 
 def _ask(model: Ranker, lexicon: Lexicon, ids: Ids, hole: int, max_span: int) -> _Question:

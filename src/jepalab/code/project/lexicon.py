@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from jepalab.code import reader
 from jepalab.code.vocabulary import Ids
 from jepalab.cpu.compiling import inner, kernel
 
@@ -24,6 +25,7 @@ KINDS = 22
 ) = range(FIRST_ATOM, FIRST_ATOM + KINDS)  # fmt: skip
 FIRST_WORD = FIRST_ATOM + KINDS
 MAX_WORDS = 1024
+_LONG = reader.LONG_STRING
 
 
 class Traits(NamedTuple):
@@ -33,13 +35,18 @@ class Traits(NamedTuple):
     kind: NDArray[np.uint8]
     stem: NDArray[np.int64]  # a hash of the letters after any slash: :user/max-size is maxsize
     trigrams: NDArray[np.int64]  # one bit for each three of those letters
+    shared: Ids  # what it counts as across files: itself, or HOLE for a string
 
 
 class Lexicon:
-    """The first `known` tokens after the reserved ones have embeddings of their own."""
+    """The first `known` tokens after the reserved ones have embeddings of their own.
 
-    def __init__(self, tokens: Sequence[str], known: int) -> None:
-        self.tokens, self.known = list(tokens), known
+    With `reads_strings`, which only the first runs and workspaces have, a string is a token like
+    any other. Without, the model is told whether it is long and where else its file has it.
+    """
+
+    def __init__(self, tokens: Sequence[str], known: int, reads_strings: bool = False) -> None:
+        self.tokens, self.known, self.reads_strings = list(tokens), known, reads_strings
         self._numbers = {token: number for number, token in enumerate(self.tokens)}
         self._traits = _spell([])
 
@@ -47,9 +54,13 @@ class Lexicon:
     def of(cls, files: Iterable[Sequence[str]]) -> "Lexicon":
         """Only tokens that several files share get embeddings; others would be learned by heart."""
         spread = Counter(token for file in files for token in set(file).difference(RESERVED))
+        strings = list(filter(reader.is_string, spread))
+        reads_strings = not all(map(reader.is_stand_in, strings))
+        if not reads_strings:  # files share nothing but the numbers
+            dict.update(spread, dict.fromkeys(strings, 0))
         tokens = sorted(spread, key=lambda token: (-spread[token], token))
         shared = sum(count >= 4 for count in spread.values())
-        return cls([*RESERVED, *tokens], min(shared, MAX_WORDS - FIRST_WORD))
+        return cls([*RESERVED, *tokens], min(shared, MAX_WORDS - FIRST_WORD), reads_strings)
 
     @property
     def words(self) -> int:
@@ -61,7 +72,7 @@ class Lexicon:
         return np.append(np.arange(FIRST_WORD), own).astype(np.int32)
 
     def copy(self) -> "Lexicon":
-        twin = Lexicon(self.tokens, self.known)
+        twin = Lexicon(self.tokens, self.known, self.reads_strings)
         twin._traits = self.traits()
         return twin
 
@@ -76,19 +87,24 @@ class Lexicon:
     def traits(self) -> Traits:
         done = len(self._traits.word)
         if done < len(self.tokens):
-            new = _spell(self.tokens[done:])
-            self._traits = Traits._make(np.append(self._traits[i], new[i]) for i in range(4))
+            new = _spell(self.tokens[done:], done, self.reads_strings)
+            self._traits = Traits._make(np.append(self._traits[i], new[i]) for i in range(len(new)))
             self._traits.word[:FIRST_ATOM] = self._traits.kind[:FIRST_ATOM] = range(FIRST_ATOM)
             self._traits.word[FIRST_ATOM:][: self.known] = range(FIRST_WORD, self.words)
         return self._traits
 
 
-def _spell(tokens: list[str]) -> Traits:
+def _spell(tokens: list[str], first: int = 0, reads_strings: bool = False) -> Traits:
+    """`first` is the number of the first token."""
+    shared = np.arange(first, first + len(tokens), dtype=np.int32)
+    for at, token in enumerate(() if reads_strings else tokens):
+        if reader.is_string(token):
+            tokens[at], shared[at] = reader.stand_in(token), HOLE
     spelled = [token[:60].encode(errors="replace") for token in tokens]
     edges = np.cumsum([0, *map(len, spelled)])
     kind, (stem, trigrams) = np.empty(len(tokens), np.uint8), np.empty((2, len(tokens)), np.int64)
     _read_spellings(np.frombuffer(b"".join(spelled), np.uint8), edges, kind, stem, trigrams)
-    return Traits(kind.astype(np.int16), kind, stem, trigrams)
+    return Traits(kind.astype(np.int16), kind, stem, trigrams, shared)
 
 
 @kernel
@@ -118,7 +134,7 @@ def _kind(token: Any) -> int:
         dash |= byte == ord("-")
         letter |= 97 <= byte | 32 <= 122 or byte > 127
     if (last == ord('"') and first != ord("\\")) or first == ord('"'):
-        return STRING if len(token) < 24 else LONG_STRING
+        return STRING if len(token) < _LONG else LONG_STRING
     if 48 <= first <= 57 or (first in (ord("-"), ord("+")) and 48 <= second <= 57):
         return NUMBER
     if first == ord("\\"):

@@ -63,8 +63,9 @@ class Ranker(Learner):
 
     @cached_property
     def corpus(self) -> Text:
-        sizes = np.cumsum([len(file) for file in self.files])
-        return lay_out(self.files[: np.searchsorted(sizes, MAX_COUNTED) + 1])
+        """What other files may draw on, and so without the strings."""
+        sizes, shared = np.cumsum([len(file) for file in self.files]), self.lexicon.traits().shared
+        return lay_out([shared[x] for x in self.files[: np.searchsorted(sizes, MAX_COUNTED) + 1]])
 
     @cached_property
     def counts(self) -> Counts:
@@ -83,13 +84,14 @@ class Ranker(Learner):
             "corpus": np.concatenate(self.files),
             "sizes": np.array([*map(len, self.files)]),
         }
-        return {"known": self.lexicon.known}, tensors
+        return {"known": self.lexicon.known, "reads_strings": self.lexicon.reads_strings}, tensors
 
     @classmethod
     def unpacked(
         cls, recipe: Recipe, backend: Backend, record: dict[str, Any], tensors: dict[str, Array]
     ) -> Self:
-        lexicon, corpus = Lexicon(unpack_tokens(tensors)[0], record["known"]), tensors["corpus"]
+        tokens, corpus = unpack_tokens(tensors)[0], tensors["corpus"]
+        lexicon = Lexicon(tokens, record["known"], record.get("reads_strings", True))
         # The kernels check no bounds.
         is_known = 0 <= corpus.min() <= corpus.max() < len(lexicon.tokens)
         if not is_known or tensors["counts"].shape != (CELLS,):
@@ -119,7 +121,7 @@ class Ranker(Learner):
         own = np.full(len(text.starts), NO_FILE) if own is None else own
         for first in range(0, len(places), _CHUNK):
             some = places[first : first + _CHUNK].astype(np.int32)
-            listed = self.counts.shortlist(text, some, own, size, len(lexicon.tokens))
+            listed = self.counts.shortlist(text, some, own, size, lexicon.traits().shared)
             if sift:
                 rows = sift(listed, some)
                 some, listed = some[rows], Shortlist._make(x[rows] for x in listed)

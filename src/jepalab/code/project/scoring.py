@@ -77,7 +77,10 @@ def score(model: Ranker, files: Sequence[Sequence[str]], tables: bool = False) -
     text, truth = exam.text, exam.text.ids[exam.places]
     hits, rest = exam.sit(model, rivals=True)
     listed = hits.pop("listed")
-    frequency = np.bincount(np.concatenate(model.files))
+    shared = exam.lexicon.traits().shared
+    frequency = np.bincount(shared[np.concatenate(model.files)], minlength=FIRST_ATOM + 1)
+    frequency[HOLE] = 0
+    is_unknown = (truth >= len(model.lexicon.tokens)) | (shared[truth] == HOLE)
     hits["frequent"] = truth == FIRST_ATOM + frequency[FIRST_ATOM:].argmax()
 
     def row(right: dict[str, Any], places: Ids, rows: Any = slice(None)) -> Scores:
@@ -122,12 +125,12 @@ def score(model: Ranker, files: Sequence[Sequence[str]], tables: bool = False) -
         for who in ("jepa", "counts", "untrained", "frequent"):
             scores[f"{who}_{name}_acc_pct"] = found.get(f"{who}_acc_pct")
     scores |= {"val_bracket_acc_pct": percent(closed), "shortlist_pct": percent(listed)}
-    scores |= {"unknown_pct": percent(truth >= len(model.lexicon.tokens))} | rest
+    scores |= {"unknown_pct": percent(is_unknown)} | rest
     scores["intervals"] = {f"val_{name}_acc_pct": found["interval"] for name, found in rows.items()}
     if tables:
         names = families(exam.lexicon, truth)
         groups = {name: names == name for name in ("symbol", *_FAMILIES)}
-        groups["not in training"] = truth >= len(model.lexicon.tokens)
+        groups["not in training"] = is_unknown
         scores["by_family"] = [
             {"family": name} | row(hits, exam.places, at) for name, at in groups.items() if at.any()
         ]

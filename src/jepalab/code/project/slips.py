@@ -138,7 +138,8 @@ def pairs(model: Ranker, words: Lexicon, text: Text, places: Ids) -> Iterator[Pa
         return (listed.chance * itself).sum(axis=1) < _COUNTED
 
     places = places[~np.isin(kinds[text.ids[places]], _LITERALS)]
-    for ranking in model.rank(text, words, places, model.counts.twins(text), _CANDIDATES, sift):
+    twins = model.counts.twins(text, words.traits().shared)
+    for ranking in model.rank(text, words, places, twins, _CANDIDATES, sift):
         slots = (ranking.tokens == text.ids[ranking.places, None]).argmax(axis=1)
         usable = (ranking.tokens > 0) & ~np.isin(kinds[ranking.tokens], _LITERALS)
         rows = np.arange(len(slots))
