@@ -70,7 +70,7 @@ JOBS = {
     "code fill REAL BATCH": batch("real", "files.jsonl"),
     "code check": Job("../real project", "code.check('../real', 'project')"),
     "code similar": Job("../real project", "code.similar('../real', 'project')"),
-    "code embed": Job("../real project --out a.npy", "code.embed('../real', 'project')"),
+    "code embed": Job("../real project --out a.npy --force", "code.embed('../real', 'project')"),
     "code tokens": Job("long.clj", "code.tokens('long.clj')"),
     "meter encoder": Job("--dim {dim}", "meter.encoder(encoder)", ENCODER),
     "meter predictor": Job("--dim {dim}", "meter.predictor(encoder)", ENCODER),
@@ -83,7 +83,7 @@ JOBS = {
     "signal anomalies": Job("a.csv", "signal.anomalies('a.csv')"),
     "signal forecast": Job("a.csv --horizon 48", "signal.forecast('a.csv', 48)"),
     "signal fit": Job("a.csv --out new --force", f"signal.fit('a.csv', {NEW})"),
-    "signal encode": Job("a.csv --out a.npy", "signal.encode('a.csv')"),
+    "signal encode": Job("a.csv --out a.npy --force", "signal.encode('a.csv')"),
     "research init": Job("lab --data project", "research.init('lab', data='project')", reset=CLEAR),
     "research try": Job("lab", "research.try_edit('lab')", reset=EDITED),
     "research loop": Job(

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from platformdirs import user_cache_path
 
-MAX_BYTES = 256 * 2**20  # for each compiler; all that jepalab ships compiles to a tenth of it
+MAX_BYTES = 256 * 2**20  # for each compiler; a typical program or kernel is well under 1 MB
 
 
 def cache_folder(name: str) -> Path | None:
