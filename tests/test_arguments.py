@@ -5,6 +5,7 @@ import json
 import pickle
 
 import numpy as np
+import pandas as pd
 import pytest
 from conftest import RELEASED, TINY
 
@@ -86,6 +87,14 @@ def test_lists_may_be_any_iterable_but_text_is_none(tmp_path):
     with pytest.raises(InputError, match="`top` must be a whole number, not '3'"):
         signal.each("anomalies", tmp_path / "wave.npy", top="3")
     assert pickle.loads(pickle.dumps(signal.anomalies)) is signal.anomalies  # for a process pool
+
+
+def test_frames_and_arrays_of_any_kind(tmp_path):
+    frame = pd.DataFrame({"x": WAVE, "tags": [[1]] * len(WAVE)})
+    assert signal.fit(frame, frame, out=tmp_path / "run")["samples"] == 2 * len(WAVE)
+    assert signal.anomalies(1000 * WAVE.astype(np.float16))["columns"] == ["0"]
+    with pytest.raises(InputError, match="give one file"):
+        signal.anomalies(["a.csv", "b.csv"])
 
 
 def test_a_masked_field_is_refused():

@@ -79,6 +79,23 @@ def test_an_input_is_never_replaced_nor_a_file_that_came_meanwhile(tmp_path, ref
     assert late.read_text() == "mine"
 
 
+def test_a_run_that_is_read_is_not_replaced(trained, tmp_path, refused):
+    jepalab.signal.fit(FRAME, out="model")
+    shutil.copytree(trained["run"], "code")
+    before, model = contents(tmp_path), ("feb.csv", "--model=model", "--out=./model", "--force")
+    assert "in use" in refused("signal", "anomalies", *model)
+    assert "in use" in refused("signal", "forecast", "--horizon=3", *model)
+    assert "in use" in refused("meter", "code", "code", "--out=code", "--force")
+    assert "--out needs a value" in refused("signal", "anomalies", "feb.csv", "--out", "--force")
+    assert contents(tmp_path) == before
+
+
+def test_a_replaced_file_keeps_its_permissions(tmp_path):
+    (path := tmp_path / "a.csv").touch(0o600)
+    jepalab.signal.anomalies(FRAME, scores=path, force=True)
+    assert path.stat().st_size and path.stat().st_mode & 0o777 == 0o600
+
+
 @pytest.mark.parametrize("exists", [False, True])
 def test_a_picture_may_go_in_the_runs_folder(exists, tmp_path, cli):
     if exists:

@@ -341,6 +341,16 @@ def test_the_agent_ends_with_the_loop(lab, how):
     until(lambda: not running(lab), seconds=20)
 
 
+def test_the_loop_clears_the_lock_of_a_git_that_it_killed_but_no_other(lab):
+    agent = "echo $$ > plan.md; echo 'GAIN = -5' >> train_jepa.py; touch .git/index.lock"
+    assert research.loop(lab, agent=agent, trials=1, runner=Scripted())["statuses"] == {
+        "discard": 1
+    }
+    (lab / ".git/index.lock").touch()
+    with pytest.raises(InputError, match=r"index\.lock exists"):
+        research.loop(lab, agent=agent, trials=1, runner=Scripted())
+
+
 def test_without_adoption_a_detached_process_is_known_by_its_environment():
     environment = os.environ | {supervisor._MARK: "this test"}
     with subprocess.Popen(["sleep", "60"], env=environment, start_new_session=True) as process:

@@ -50,6 +50,24 @@ def test_a_new_run_has_no_string_and_moves_with_its_project(recipe, tmp_path):
     assert jepalab.code.train(moved / "project", out=alone, resume=True, steps=22)["finished"]
 
 
+def test_a_stray_quote_or_a_link_lets_no_secret_in(tmp_path):
+    project = shutil.copytree(OLD / "project", tmp_path / "project")
+    for number in range(8):  # enough for some to be trained on
+        (project / f"stray{number}.clj").write_text(f'(f{number} "C:\\backups\\" "swordfish")')
+    (project / ".gitignore").write_text("local/\n")
+    for name in ("project/local/a.edn", "project/.b.edn", ".config/c.edn", "shared/d.edn"):
+        (target := tmp_path / name).parent.mkdir(exist_ok=True)
+        target.write_text(
+            f"[{target.stem.strip('.')} {':open' if 'shared' in name else ':swordfish'}]"
+        )
+        (project / f"link-{target.name}").symlink_to(target)
+    assert len(files.read_to_keep([project])) == 9
+    train_tiny(tmp_path / "run", "classic", project)
+    assert jepalab.code.train(out=tmp_path / "run", resume=True, steps=9)["finished"]
+    research.init(tmp_path / "lab", data=project)
+    assert not holds(tmp_path / "lab", "swordfish") and holds(tmp_path / "lab", ":open")
+
+
 def test_the_text_of_strings_changes_no_weight_and_no_score(tmp_path):
     documents = files.hold_out(files.read_documents([OLD / "project"]))
     others = [

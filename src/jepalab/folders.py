@@ -3,8 +3,9 @@
 import fcntl
 import os
 import secrets
+import shutil
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import BinaryIO
 
@@ -16,6 +17,13 @@ Paths = Sequence[AnyPath] | AnyPath
 
 def as_paths(paths: Paths) -> list[Path]:
     return [Path(paths)] if isinstance(paths, str | os.PathLike) else list(map(Path, paths))
+
+
+def check_unused(path: Path, inputs: Sequence[object]) -> None:
+    """Refuse to write what the same command reads. Inputs that are no paths are passed over."""
+    sources = (Path(source) for source in inputs if isinstance(source, str | os.PathLike))
+    if path.exists() and any(one.exists() and one.samefile(path) for one in sources):
+        raise InputError(f"{path} is already in use by this command, as an input; name another")
 
 
 def scratch_name(path: Path) -> Path:
@@ -39,6 +47,9 @@ def replacing(path: Path) -> Iterator[BinaryIO]:
     with named_errors(path):
         try:
             with scratch.open("wb") as file:
+                if path.exists():  # a private file stays private
+                    with suppress(OSError):  # some drives have no modes
+                        shutil.copymode(path, scratch)
                 yield file
                 file.flush()
                 os.fsync(file.fileno())

@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import BinaryIO
 
 from jepalab.errors import InputError
-from jepalab.folders import AnyPath, replacing
+from jepalab.folders import AnyPath, check_unused, replacing
 
 MAKER = "jepalab"  # in the metadata of every picture, page and Parquet file
 _HEAD_BYTES, _TAIL_BYTES = 2**11, 2**18  # where a file's metadata is; a PDF has it near the end
@@ -59,9 +59,7 @@ def output(path: AnyPath, suffixes: Sequence[str], force: bool, *inputs: object)
         raise InputError(f"{path}: name a {' or '.join(suffixes)} file in a folder that exists")
     if not os.access(path.parent, os.W_OK):
         raise InputError(f"{path}: cannot write in {path.parent}")
-    sources = (Path(source) for source in inputs if isinstance(source, str | os.PathLike))
-    if path.exists() and any(one.exists() and one.samefile(path) for one in sources):
-        raise InputError(f"{path} is already in use by this command; name another file")
+    check_unused(path, inputs)
     (checked := Output(path, force)).check()
     return checked
 

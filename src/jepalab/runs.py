@@ -22,7 +22,7 @@ from numpy.typing import NDArray
 
 from jepalab import __version__
 from jepalab.errors import InputError
-from jepalab.folders import AnyPath, locked, named_errors, write_atomically
+from jepalab.folders import AnyPath, check_unused, locked, named_errors, write_atomically
 
 FORMAT = 1
 RECORD = "run.json"
@@ -117,8 +117,10 @@ def claim(folder: AnyPath, force: bool, outdated: Writer | None = None) -> Itera
 
 
 @contextmanager
-def claim_any(folder: AnyPath | None, force: bool) -> Iterator[Writer | None]:
-    """For a job that stores its result only if it is given a folder."""
+def claim_any(folder: AnyPath | None, force: bool, *inputs: object) -> Iterator[Writer | None]:
+    """For a job that stores its result only if it is given a folder, and may read other runs."""
+    if folder is not None:
+        check_unused(Path(folder), inputs)
     with contextlib.nullcontext() if folder is None else claim(folder, force) as writer:
         yield writer
 
@@ -212,7 +214,7 @@ def _parse_record(folder: Path) -> dict[str, Any]:
 def load(folder: Path, kind: str) -> Stored:
     record = read_record(folder)
     if record.get("kind") != kind:
-        raise InputError(f"{folder} holds a {record.get('kind')} run, not a {kind} run")
+        raise InputError(f"{folder} is a run of kind {record.get('kind')}, not a {kind} run")
     hashes = record["sha256"]
     if "weights" not in hashes:
         raise InputError(f"{folder / RECORD} is damaged: it names no weights")

@@ -4,8 +4,9 @@ import gc
 import io
 import logging
 import sys
+from itertools import pairwise
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 
@@ -93,6 +94,16 @@ def run() -> None:
         gc.freeze()
 
 
+def _check_values(command: Any, arguments: list[str]) -> None:
+    """In `--out --force`, the parser would take `--force` for a folder's name."""
+    for word in arguments[:2]:
+        command = getattr(command, "commands", {}).get(word, command)
+    options = {name: one for one in command.params for name in one.opts if name[:2] == "--"}
+    for word, following in pairwise(arguments):
+        if word in options and not options[word].is_flag and following.split("=")[0] in options:
+            raise InputError(f"{word} needs a value, and {following} is another option")
+
+
 def main(arguments: list[str] | None = None) -> None:
     log = logging.getLogger("jepalab")
     log.handlers, log.propagate = [_Notes()], False
@@ -100,7 +111,9 @@ def main(arguments: list[str] | None = None) -> None:
     try:
         check_platform()
         limit_libraries()
-        app(arguments, prog_name="jepalab")
+        command = typer.main.get_command(app)
+        _check_values(command, sys.argv[1:] if arguments is None else arguments)
+        command(arguments, prog_name="jepalab")
     except (InputError, OSError, MemoryError) as error:
         if isinstance(error, OSError) and error.filename:
             log.error("error: %s: %s", error.filename, error.strerror)

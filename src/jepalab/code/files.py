@@ -74,6 +74,19 @@ def read_documents(paths: list[Path], hidden: bool = False) -> list[Document]:
     return documents
 
 
+def read_to_keep(paths: list[Path]) -> list[Document]:
+    """The files whose strings can be told from their code, so that none is stored by mistake."""
+    documents = []
+    for one in read_documents(paths):
+        if one.source.ends_in_string:
+            log.warning("skipped %s: it ends inside a string, so a quote is astray", one.path)
+        else:
+            documents.append(one)
+    if not documents:
+        raise InputError(f"{', '.join(map(str, paths))}: every file ends inside a string")
+    return documents
+
+
 def find_again(paths: list[Path], splits: Sequence[tuple[str, str]]) -> tuple[list[Document], int]:
     """The files that were stored as (digest, split), or none if one is gone; and how many are new.
 
@@ -83,7 +96,7 @@ def find_again(paths: list[Path], splits: Sequence[tuple[str, str]]) -> tuple[li
     def by_digest(documents: list[Document]) -> dict[str, Document]:
         return {x.digest: x for one in documents for x in (one, one.blank)}
 
-    found, wanted = read_documents(paths), dict(splits).keys()
+    found, wanted = read_to_keep(paths), dict(splits).keys()
     known = by_digest(found)
     if wanted - known.keys():
         known = by_digest(read_documents(paths, hidden=True))
@@ -114,10 +127,24 @@ def _walk(root: Path, hidden: bool) -> Iterator[Path]:
         inherited |= {folder / name: rules for name in folders}
         for name in sorted(n for n in names if hidden or n[0] != "."):
             if name.lower().endswith(SUFFIXES) and not _is_ignored(rules, real / name):
-                if (folder / name).is_file():
-                    yield folder / name
+                if not (path := folder / name).is_file():
+                    log.warning("skipped %s: not a regular file", path)
+                elif not hidden and path.is_symlink() and _is_private(path.resolve(), real):
+                    log.warning("skipped %s: a link to a hidden or ignored file", path)
                 else:
-                    log.warning("skipped %s: not a regular file", folder / name)
+                    yield path
+
+
+def _is_private(target: Path, seen_from: Path) -> bool:
+    """Whether a walk from the folder that holds both would have skipped the target."""
+    top = Path(os.path.commonpath([target, seen_from]))
+    if any(part[0] == "." for part in target.relative_to(top).parts):
+        return True
+    rules = _rules_above(top)
+    for folder in reversed(target.parents):
+        if folder.is_relative_to(top):
+            rules += _rules(folder, ".git/info/exclude") + _rules(folder, ".gitignore")
+    return _is_ignored(rules, target)
 
 
 def _rules(folder: Path, name: str) -> Rules:

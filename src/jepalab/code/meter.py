@@ -28,7 +28,7 @@ def code(
     force: bool = False,
 ) -> dict[str, Any]:
     """`rel` and its verdict for a run's embeddings, beside the untrained model and token counts."""
-    with runs.claim_any(out, force) as writer:
+    with runs.claim_any(out, force, run.folder if isinstance(run, Run) else run) as writer:
         result = _measure(load(run, backend, trust).model, seed)
         if writer:
             writer.keep("meter", result)

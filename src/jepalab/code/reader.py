@@ -55,6 +55,12 @@ class Source:
         offsets = [match.start(1) for match in _TOKEN.finditer(self.text)]
         return offsets if self._kept is None else [offsets[index] for index in self._kept]
 
+    @property
+    def ends_in_string(self) -> bool:
+        """Then a quote is astray, and what was meant as strings may have been read as code."""
+        last = self.tokens[-1] if self.tokens else ""
+        return is_string(last) and not re.fullmatch(r'#?"(?:[^"\\]|\\[\s\S])*+"', last)
+
     def form_tokens(self) -> list[list[str]]:
         return [self.tokens[a:b] for a, b in pairwise([*self.forms, len(self.tokens)])]
 

@@ -94,7 +94,7 @@ def train(
                 writers = [held.enter_context(runs.claim(folder, force))]
             if not (seconds or steps):
                 seconds = CLASSIC_SECONDS if chosen.name == "classic" else DEFAULT_SECONDS
-            documents = files.hold_out(files.read_documents(sources)) if sources else documents
+            documents = files.hold_out(files.read_to_keep(sources)) if sources else documents
             documents = [one.blank for one in documents or ()]
             begun = [start(chosen, task, documents, seed + n, backend) for n in range(seeds)]
             read, batchers = _files(sources, documents, begun[0][0]), [x for _, x in begun]

@@ -66,10 +66,11 @@ def loop(
         return [one for one in workspace.trials()[before:] if one.status != "refused"]
 
     with workspace.lock("loop"), contextlib.suppress(OutOfTime):
+        with workspace.exclusive():
+            pass  # a workspace that is stuck is refused now, and not all night
         while time.monotonic() < deadline and len(done := judged()) != trials:
             ending = 0
-            if reason := rules.objection(workspace):  # if not, an edit is waiting to be judged
-                _shelve(workspace, reason)  # the user's, or half of an earlier agent's
+            if _is_ready_for_agent(workspace):
                 turns += 1
                 ending = _ask(
                     workspace, agent, note, min(60 * agent_minutes, deadline - time.monotonic())
@@ -77,7 +78,8 @@ def loop(
                 if time.monotonic() >= deadline:
                     break
                 if ending in _NOT_FOUND and turns == 1:
-                    raise InputError(f"the agent's command did not start: {_last_words(workspace)}")
+                    cause = _last_words(workspace)
+                    raise InputError(f"the agent's command did not start in {folder}: {cause}")
             try:
                 result = try_edit(folder, seed=seed, runner=runner, deadline=deadline)
                 note = result["reason"] if result["status"] == "refused" else ""
@@ -102,6 +104,17 @@ def loop(
     return status(folder) | {"agent_turns": turns, "statuses": dict(statuses)}
 
 
+def _is_ready_for_agent(workspace: Workspace) -> bool:
+    """Not if an edit is waiting to be judged, or one that cannot be judged is not yet safe."""
+    try:
+        if reason := rules.objection(workspace):
+            _shelve(workspace, reason)  # the user's, or half of an earlier agent's
+    except InputError as error:
+        log.warning("%s", error)
+        return False
+    return bool(reason)
+
+
 def _ask(workspace: Workspace, agent: str, note: str, seconds: float) -> int:
     """Run the agent once, and return its exit status."""
     standing = status(workspace.folder)
@@ -117,6 +130,7 @@ def _ask(workspace: Workspace, agent: str, note: str, seconds: float) -> int:
     )
     write_atomically(prompt := workspace.private.resolve() / "prompt.md", text.encode())
     with (
+        workspace.lent(),
         prompt.open("rb") as given,
         (workspace.folder / _LOG).open("ab") as output,
         supervised(  # nothing that it started may compete with the trial

@@ -63,7 +63,7 @@ def init(
         raise InputError(f"{chosen.name} is no recipe for this task; on real code one needs `rank`")
     documents = []
     if data is not None:
-        found = {one.blank.digest: one for one in files.read_documents([Path(data)])}
+        found = {one.blank.digest: one for one in files.read_to_keep([Path(data)])}
         documents = [one.blank for one in files.hold_out([*found.values()], sealed=True)]
     settings = Settings(
         task,

@@ -49,6 +49,7 @@ class Workspace:
             )
         self.git = Repository(self.folder)
         self.private = self.folder / ".git" / "jepalab"  # locks, logs and the journal
+        self._working = self.private / "working"  # if it is left, so may git's locks be
         try:
             stored = json.loads(self.git.show(self.git.root, SETTINGS))
             if stored["format"] > FORMAT:
@@ -100,11 +101,15 @@ class Workspace:
     @contextmanager
     def exclusive(self) -> Iterator[None]:
         """Take the workspace, first finishing whatever a killed process left half done."""
-        working, journal = self.private / "working", self.private / "verdict.json"
+        working, journal = self._working, self.private / "verdict.json"
         with self.lock("trial") as descriptor:
             self.git.held = (descriptor,)
             if working.exists():
                 self.git.clear_locks()
+            elif (theirs := self.folder / ".git" / "index.lock").exists():
+                raise InputError(
+                    f"{theirs} exists: wait for git to end or, if none runs, remove it"
+                )
             working.touch()
             try:
                 if journal.exists():
@@ -112,7 +117,16 @@ class Workspace:
                 yield
             finally:
                 self.git.held = ()
-                working.unlink()
+                working.unlink(missing_ok=True)
+
+    @contextmanager
+    def lent(self) -> Iterator[None]:
+        """To an agent, whose git may be killed and leave its locks."""
+        self._working.touch()
+        try:
+            yield
+        finally:
+            self._working.touch()  # a `try` of the agent's own has removed it
 
     def record(self, trial: Trial) -> None:
         """Log a verdict and, unless it is `keep`, restore the best recipe, in one commit."""

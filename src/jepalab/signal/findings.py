@@ -56,7 +56,7 @@ def anomalies(
         raise InputError("--train and --model both say what is normal; give one")
     if top is not None:
         check_range("--top", top, 1, MAX_TOP)
-    with runs.claim_any(out, force) as run:  # first, since the other outputs may go in its folder
+    with runs.claim_any(out, force, model) as run:  # first: other outputs may go in its folder
         picture = None if plot is None else output(plot, PICTURES, force, data)
         table = None if scores is None else output(scores, _TABLES, force, data)
         kept = None if model is None else stored.load(model)

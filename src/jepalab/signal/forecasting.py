@@ -46,7 +46,7 @@ def forecast(
     check_whole("--horizon", horizon, 1, MAX_HORIZON)
     check_range("--coverage", coverage, 0.5, 0.999)
     encoder = Encoder(6, 5, passes=8, leak=0.4, input_scale=1.5, history=2, seed=check_seed(seed))
-    with runs.claim_any(out, force) as run:  # first, since the picture may go in its folder
+    with runs.claim_any(out, force, model) as run:  # first: the picture may go in its folder
         picture = None if plot is None else output(plot, PICTURES, force, data)
         kept = None if model is None else stored.load(model)
         series = (kept.open if kept else load)(data, columns, None, dates)

@@ -69,6 +69,8 @@ def _recording(path: Path) -> Table:
 
 
 def _array(name: str, values: Any) -> Table:
+    if isinstance(values, list | tuple) and any(isinstance(x, str | os.PathLike) for x in values):
+        raise InputError("give one file; for several, use `signal.each` or `signal.fit(*files)`")
     try:
         array = unmasked(values)
         array = array.astype(float) if array.dtype.kind == "O" else array
@@ -87,7 +89,8 @@ def _array(name: str, values: Any) -> Table:
     if len(channels) > channels.shape[1]:  # time is the longer axis
         channels = channels.T
     columns = {
-        str(i): x if x.dtype.kind == "f" else x.astype(float) for i, x in enumerate(channels)
+        str(i): x if x.dtype in (np.float32, float) else x.astype(float)
+        for i, x in enumerate(channels)
     }
     return Table(name, columns, named=False)
 
@@ -106,7 +109,7 @@ def _from_pandas(data: Any) -> pl.DataFrame:
         elif column.dtype.kind in "biuf":
             columns.append(pl.Series(name, column.to_numpy(float, na_value=np.nan)))
         else:
-            columns.append(pl.Series(name, column.to_numpy(str, na_value="")))
+            columns.append(pl.Series(name, column.astype(str).to_numpy(str, na_value="")))
     return pl.DataFrame(columns)
 
 

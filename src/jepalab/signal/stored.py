@@ -99,7 +99,7 @@ def _fitted(
             tensors |= {f"{index}/{key}": x for key, x in arrays.items()}
     scores = _meters(first.name, channels, seed) | {
         "columns": names,
-        "samples": len(channels[0].values),
+        "samples": len(channels[0].values) - JOINT * (len(files) - 1),
         "inputs": [f"{one.name}: {one.summary}" for one in files],
     }
     record = {"encoder": encoder.settings(), "step": first.timeline.seconds, "channels": entries}
