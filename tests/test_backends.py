@@ -136,7 +136,9 @@ def test_batches_drawn_on_the_device_are_like_the_hosts():
     used = theirs.log_chance < 1e3
     known = dict(zip(digest(theirs.candidates[used]), theirs.log_chance[used], strict=True))
     pairs = zip(digest(ours.candidates).ravel(), ours.log_chance.ravel(), strict=True)
-    assert all(known.get(span, chance) == chance for span, chance in pairs if chance < 1e3)
+    shared = [(known[span], chance) for span, chance in pairs if chance < 1e3 and span in known]
+    assert sum(chance < 0 for _, chance in shared) > 1000  # spans of several tokens
+    assert all(expected == chance for expected, chance in shared)
 
 
 def test_the_gpu_path_learns(tmp_path, monkeypatch):

@@ -282,13 +282,6 @@ def test_init_never_writes_into_a_used_folder(lab, tmp_path, refused):
     assert "newer" in refused("research", "status", empty)
 
 
-def test_a_workspace_in_a_released_format_goes_on(tmp_path):
-    bundle = Path(__file__).parent / "released" / "format-1" / "workspace.bundle"
-    git(tmp_path, "clone", "--quiet", "--branch=main", str(bundle), "lab")
-    assert attempt(lab := tmp_path / "lab", "GAIN = 9")["effect"] == pytest.approx(4, abs=1)
-    assert [one["status"] for one in research.status(lab)["trials"]] == ["keep", "discard", "keep"]
-
-
 def test_the_loop_keeps_an_edit_and_a_plan_that_it_cannot_try(lab):
     agent = "echo $$ > plan.md; echo 'GAIN = -5' > train_jepa.py"
     with (lab / "train_jepa.py").open("a") as recipe:

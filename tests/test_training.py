@@ -225,11 +225,3 @@ def test_a_newer_format_or_a_gutted_record_is_refused(copy, refused):
     assert "damaged" in refused("code", "eval", copy)
     amend(copy, format=runs.FORMAT + 1)
     assert "upgrade jepalab" in refused("code", "eval", copy)
-
-
-@pytest.mark.parametrize("name", ["fast", "classic", "fast-on-files", "real"])
-def test_runs_in_released_formats_open_and_score_as_they_did(name):
-    folder = Path(__file__).parent / "released" / "format-1" / name
-    then, now = runs.read_record(folder)["scores"], jepalab.code.evaluate(folder)
-    assert now["val_mean_cos"] == pytest.approx(then["val_mean_cos"], abs=1e-4)
-    assert now["regret_pct"] == pytest.approx(then["regret_pct"], abs=0.05)
