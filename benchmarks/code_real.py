@@ -15,8 +15,10 @@ import numpy as np
 from measure import command, show
 
 from jepalab import code
-from jepalab.code import alike, checking, files, reader
-from jepalab.code.project import scoring
+from jepalab.code import reader
+from jepalab.code.project import files
+from jepalab.code.tools.check import THRESHOLD
+from jepalab.code.tools.similar import JEPA_WEIGHT, Forms
 
 THRESHOLDS = (-2, -1, 0, 0.5, 1, 1.5, 2, 3)
 RIVALS = ("val", "jepa", "counts", "untrained", "frequent")
@@ -34,8 +36,8 @@ def fill(run, sets, scratch):
         if seed:
             train(OPTIONS.corpus, run := scratch / f"seed{seed}", seed)
         for name, documents in sets.items():
-            tokens = [one.source.tokens for one in documents]
-            results[name].append(scoring.score(code.load(run).model, tokens))
+            (opened := code.load(run)).task.hold(documents)
+            results[name].append(code.evaluate(opened))
     for name, found in results.items():
         show(name, found, *(f"{who}_nonbracket_acc_pct" for who in RIVALS))
         keys = "val_bracket_acc_pct", "val_span_acc_pct", "frequent_span_acc_pct", "unknown_pct"
@@ -67,7 +69,7 @@ def curve(title, run, folders, planted, documents):
     scores = {(one["path"], one["line"], one["column"]): one["score"] for one in found}
     alarms = [one["score"] for one in code.check(run, [d.path for d in documents], threshold=-2)]
     lines, kinds = sum(one.source.text.count("\n") for one in documents), Counter(planted.values())
-    print(f"{title}: {lines:,} lines, {dict(kinds)}; the default is {checking.THRESHOLD}")
+    print(f"{title}: {lines:,} lines, {dict(kinds)}; the default is {THRESHOLD}")
     for threshold in THRESHOLDS:
         hits = Counter(kind for at, kind in planted.items() if scores.get(at, -9) >= threshold)
         shares = ", ".join(f"{kind} {hits[kind] / kinds[kind]:.0%}" for kind in sorted(kinds))
@@ -89,7 +91,7 @@ def memory(run, sets, scratch):
     documents = files.distinct(files.read_documents([OPTIONS.corpus]))
     planted = plant(documents, scratch / "flawed", np.random.default_rng(0))
     train(scratch / "flawed", flawed := scratch / "flawed run")
-    taught = {x["path"] for x in code.load(flawed).files.entries if x["split"] == "training"}
+    taught = {str(x.path) for x in code.load(flawed).task.entries if x.split == "training"}
     planted = {at: kind for at, kind in planted.items() if at[0] in taught}
     clean = [documents[int(Path(path).stem)] for path in taught]
     curve("trained on the slips", flawed, sorted(taught), planted, clean)
@@ -103,10 +105,10 @@ def similar(run, sets, scratch):
             (n, copy) for n, form in enumerate(forms) if (copy := mutants.disguise(form, rng))
         ]
         copies = [copies[n] for n in rng.permutation(len(copies))[:500]]
-        compared = alike.Forms(code.load(run), forms + [copy for _, copy in copies])
+        compared = Forms(code.load(run), forms + [copy for _, copy in copies])
         hits, everyone, bags = Counter(), np.arange(len(forms)), [set(form) for form in forms]
         for at, (original, copy) in enumerate(copies, len(forms)):
-            for label, weight in (("default", alike.JEPA_WEIGHT), ("JEPA", 1), ("runs", 0)):
+            for label, weight in (("default", JEPA_WEIGHT), ("JEPA", 1), ("runs", 0)):
                 scores = compared.scores(np.full_like(everyone, at), everyone, weight)
                 hits[label] += scores.argmax() == original
             overlaps = [len(bag & set(copy)) / len(bag | set(copy)) for bag in bags]
@@ -152,7 +154,7 @@ if __name__ == "__main__":
                 "wall_seconds",
                 "outside_memory_mb",
             )
-        held = [x["path"] for x in code.load(run).files.entries if x["split"] == OPTIONS.split]
+        held = [x.path for x in code.load(run).task.entries if x.split == OPTIONS.split]
         sets = {
             "held-out files": files.read_documents(list(map(Path, held))),
             "other project": files.distinct(files.read_documents([OPTIONS.project])),

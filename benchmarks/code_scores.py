@@ -11,7 +11,7 @@ import numpy as np
 from measure import command, show
 
 from jepalab import code
-from jepalab.code import scoring, synthetic
+from jepalab.training.task import Evaluation
 
 HEAD = Path(__file__).with_name("token_head.py")
 MASK_KEYS = "regret_pct", "val_class_acc_pct", "val_span_acc_pct", "probe_acc_pct"
@@ -26,7 +26,8 @@ def train(seeds, recipe, task, seconds):
             options = "--recipe", recipe, "--task", task, "--seconds", seconds, "--seed", seed
             results.append(command("code", "train", *options, "--out", run))
             if task == "value":  # settings were chosen on validation, so report the sealed test
-                test = scoring.score(code.load(run).model, synthetic.exam(task, "test"))
+                opened = code.load(run)
+                test = opened.task.details(Evaluation(opened.task, opened.model, "test"), False)
                 results[-1] |= {f"test:{key}": value for key, value in test.items()}
     return results
 

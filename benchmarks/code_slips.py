@@ -13,8 +13,7 @@ import numpy as np
 from sklearn.linear_model import LogisticRegression
 
 from jepalab import code
-from jepalab.code import files
-from jepalab.code.project import slips
+from jepalab.code.project import files, slips
 from jepalab.code.project.text import atoms, lay_out
 
 SHARED = ["base", "judged by one model"]
@@ -28,7 +27,7 @@ CLUES = {
 
 def examples(model, sources, rng):
     """The pairs of untouched code, or with `rng` those at planted slips."""
-    words, edited, planted = model.lexicon.copy(), [], []
+    words, edited, planted = model.corpus.lexicon.copy(), [], []
     for number, source in enumerate(sources):
         edited.append(list(source.tokens))
         for start, form in zip(source.forms, source.form_tokens(), strict=True):
@@ -37,18 +36,18 @@ def examples(model, sources, rng):
                 planted.append((number, start + at))
     text = lay_out(list(map(words.encode, edited)))
     places = np.array([text.starts[number] + at for number, at in planted]) if rng else atoms(text)
-    return list(slips.pairs(model, words, text, places))
+    return list(slips.suspects(model, words, text, places))
 
 
 if __name__ == "__main__":
     run, rng = code.load(sys.argv[1]), np.random.default_rng(0)
-    held = [entry["path"] for entry in run.files.entries if entry["split"] != "test"]
+    held = [entry.path for entry in run.task.entries if entry.split != "test"]
     sources = [
         one.source
         for one in files.distinct(files.read_documents([*map(Path, held + sys.argv[2:])]))
     ]
-    clean = examples(run.model, sources, None)
-    flawed = [pair for _ in range(4) for pair in examples(run.model, sources, rng)]
+    clean = examples(run.task.wrap(run.model), sources, None)
+    flawed = [pair for _ in range(4) for pair in examples(run.task.wrap(run.model), sources, rng)]
     for kind, names in CLUES.items():
         rows = [(p, y) for y, side in enumerate((clean, flawed)) for p in side if p.kind == kind]
         x, y = [[pair.clues[name] for name in names] for pair, _ in rows], [y for _, y in rows]

@@ -10,14 +10,10 @@ import time
 import numpy as np
 import torch
 import torch_peer
-from measure import show
+from measure import show, train_for
 
-from jepalab.code import synthetic
-from jepalab.code.batches import Batch, Batcher, Problem
-from jepalab.code.loop import Trainee, run_loop
-from jepalab.code.recipe import Recipe
-from jepalab.code.stored import Training
-from jepalab.code.training import start
+from jepalab.code.batches import Batch, WindowBatches
+from jepalab.code.synthetic.tasks import MaskTask
 
 MODES = ("eager", "compiled")
 
@@ -31,9 +27,9 @@ def torch_rate(step, batches, seconds):
 
 
 def compare(name, peer, seeds, seconds):
-    recipe, stream = Recipe.find(name, "mask", {}), synthetic.stream("mask")
-    s, problem = recipe.settings, Problem("mask", len(stream.vocabulary), stream.width + 1)
-    block = Batcher(stream, s.batch, None, 0).block(0)
+    model, _ = train_for(0.01, name)
+    s, problem = model.recipe.settings, model.problem
+    block = WindowBatches(MaskTask().stream, s.batch, None, 0).block(0)
     tensors = [torch.from_numpy(x if x.dtype == np.float32 else x.astype(np.int64)) for x in block]
     batches = [Batch(*fields) for fields in zip(*tensors, strict=True)]
     steps = {mode: torch_peer.trainer(peer(s, problem), mode == "compiled") for mode in MODES}
@@ -42,8 +38,7 @@ def compare(name, peer, seeds, seconds):
             step(batch)
     results = []
     for seed in range(seeds):
-        model, batcher = start(recipe, "mask", [], seed, "jax")
-        run_loop(Trainee(model, batcher), clock := Training(seconds, None))
+        clock = train_for(seconds, name, seed)[1].clock
         ours = clock.steps * s.batch / clock.seconds
         theirs = {mode: torch_rate(step, batches, seconds) for mode, step in steps.items()}
         ratio = ours / max(theirs.values())

@@ -11,7 +11,7 @@ from functools import cache
 import numpy as np
 
 from jepalab import Encoder, meter
-from jepalab.cube.meters.filtering import Trial
+from jepalab.cube.experiments.filtering import Triples
 
 SEED = 1000
 PUBLISHED_ERRORS = {5: 0.0365, 6: 0.0245, 7: 0.0214}
@@ -31,12 +31,12 @@ def named(values):
 
 def screen(tries):
     """Settings whose linear decoder is nowhere worse than the published ones', by their rel."""
-    rng, trial = np.random.default_rng(0), Trial(8, 0.2, SEED)
+    rng, triples = np.random.default_rng(0), Triples(8, 0.2, SEED)
 
     @cache
     def read(values):
-        codes = Encoder(seed=SEED, **named(values)).encode(trial.fields)
-        rows = [trial.read(codes[..., : 2**k]) for k in PUBLISHED_ERRORS]
+        codes = Encoder(seed=SEED, **named(values)).encode(triples.fields)
+        rows = [triples.read(codes[..., : 2**k]) for k in PUBLISHED_ERRORS]
         return np.array([[r["rel"], r["content"], r["reconstruction_mse"]] for r in rows]).T
 
     published = tuple(getattr(Encoder, name) for name in CHOICES)

@@ -10,8 +10,8 @@ import numpy as np
 from measure import command, show
 
 from jepalab import Encoder, WorldModel, meter
-from jepalab.cube.meters import prediction
-from jepalab.meters import mse
+from jepalab.cube.experiments import prediction
+from jepalab.measures import mse
 
 KS = (7, 6, 5)
 DECODINGS = [(16, k) for k in KS] + [(40, k) for k in (*KS, 4)]

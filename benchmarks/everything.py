@@ -22,8 +22,8 @@ from signal_size import write
 
 import jepalab
 from jepalab import code, research
-from jepalab.code import files
-from jepalab.research.harness import Outcome
+from jepalab.code.project import files
+from jepalab.research.ledger import RunResult
 
 
 @dataclass(frozen=True)
@@ -132,8 +132,8 @@ class Idle:
 
     at_once = 1
 
-    def __call__(self, course, jobs, deadline):
-        return [Outcome(seed, 80 - len(source) / 10 + seed % 3) for source, seed in jobs]
+    def __call__(self, experiment, jobs, deadline):
+        return [RunResult(seed, 80 - len(source) / 10 + seed % 3) for source, seed in jobs]
 
 
 def make_inputs(folder, documents, n):

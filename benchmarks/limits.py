@@ -15,12 +15,9 @@ from pathlib import Path
 
 import jax
 import numpy as np
+from measure import train_for
 
 import jepalab
-from jepalab.code.loop import Trainee, run_loop
-from jepalab.code.recipe import Recipe
-from jepalab.code.stored import Training
-from jepalab.code.training import start
 from jepalab.cube.lcn import Schedule
 
 KINDS = {"matrix kernels": "ynn|dot", "waiting": "psum|all-reduce", "lookups": "gather|scatter"}
@@ -53,11 +50,11 @@ def matmul_flops(name, s, block):
     return 2 * (3 * context + 4 * spans + 4 * candidates * s.width)
 
 
-def profile(trainee, count):
+def profile(loop, count):
     """Each kind of operation's share of a step, by JAX's profiler."""
-    steps = trainee.steps()
-    given = trainee.block(0), np.full(trainee.batcher.steps, 0.5, np.float32)
-    state = jax.block_until_ready(steps(trainee.state, given, 0, 1)[0])
+    steps, block = loop.compiled, loop.block(0)
+    given = block, np.full(len(block.context), 0.5, np.float32)
+    state = jax.block_until_ready(steps(loop.state, given, 0, 1)[0])
     with tempfile.TemporaryDirectory() as folder:
         with jax.profiler.trace(folder):
             jax.block_until_ready(steps(state, given, 0, count))
@@ -80,11 +77,10 @@ def main():
         print(f"{name}: {rate:,.0f}/s, {rate * flops / limit:.0%} of the limit", note, flush=True)
 
     for name, count in (("fast", 64), ("classic", 4)):
-        recipe = Recipe.find(name, "mask", {})
-        trainee, s = Trainee(*start(recipe, "mask", [], 0, "jax")), recipe.settings
-        run_loop(trainee, clock := Training(5, None))
-        flops = matmul_flops(name, s, trainee.block(0))
-        show(name, clock.steps * s.batch / clock.seconds, flops, profile(trainee, count))
+        model, loop = train_for(5, name)
+        s, clock = model.recipe.settings, loop.clock
+        flops = matmul_flops(name, s, loop.block(0))
+        show(name, clock.steps * s.batch / clock.seconds, flops, profile(loop, count))
 
     for dim in (8, 12):
         encoder, net = jepalab.Encoder(dim, dim - 1), jepalab.LCN(dim, 3 * (dim - 1))

@@ -33,6 +33,24 @@ def command(*arguments):
     return json.loads(lines[0]) | cost
 
 
+def train_for(seconds, name, seed=0):
+    """Train a shipped recipe on the mask task, and neither store nor score it."""
+    from jepalab.code.synthetic.tasks import MaskTask
+    from jepalab.nn.backend import get_backend
+    from jepalab.training.learner import Learner
+    from jepalab.training.loop import Clock
+    from jepalab.training.recipe import Model, Recipe, find_recipe
+
+    task = MaskTask()
+    recipe = Recipe(find_recipe(name, task.recipes), task.preset(), {})
+    model = Model(recipe, get_backend("jax"), task.problem(), seed)
+    learner = Learner([model], [task.batches(recipe, seed, False)], Clock(seconds, None))
+    for _ in learner:
+        pass
+    learner.hand_back()
+    return model, learner.loop
+
+
 def spread(values):
     """Mean and standard deviation."""
     return f"{np.mean(values):.4g} ± {np.std(values, ddof=len(values) > 1):.2g}"

@@ -54,8 +54,11 @@ def simulate(scores, trials):
 
 def noise(lab, runs):
     workspace = Workspace(lab)
-    course, source = trial.course_of(workspace, "validation"), trial.source_at(workspace, "HEAD")
-    scores = [harness.run(course, source, seed).score for seed in range(runs)]
+    experiment, source = (
+        trial.experiment_of(workspace, "validation"),
+        trial.source_at(workspace, "HEAD"),
+    )
+    scores = [harness.run(experiment, source, seed).score for seed in range(runs)]
     print("scores:", spread(scores), np.round(scores, 2).tolist(), flush=True)
     return scores
 

@@ -17,8 +17,12 @@ import polars as pl
 from measure import command, spread
 
 from jepalab import signal
+from jepalab.signal.detection import normal
+from jepalab.signal.detection.search import search
+from jepalab.signal.prediction.forecasts import forecast_series
+from jepalab.tables.series import load
 
-METERS = {
+READINGS = {
     "shape": ["shape"],
     "texture": ["texture"],
     "shape, surprise": ["shape", "surprise"],
@@ -52,10 +56,16 @@ def ours(**options):
     return lambda x, n: signal.anomalies(x, train=n, top=1, **options)["anomalies"][0]["peak"]
 
 
+def altered(encode=None, readings=normal.READINGS):
+    """With another encoder, or with only some of the readings."""
+    encode = encode or normal.reservoir(0).encode
+    return lambda x, n: search(load(x), encode, None, n, 1, readings).findings[0].peak
+
+
 def ucr(folder):
     cases = archive(folder)
     print("codes, five seeds:", spread([top_1(cases, ours(seed=s))[0].mean() for s in range(5)]))
-    print("raw windows:", top_1(cases, ours(encode=lambda fields: fields))[0].mean())
+    print("raw windows:", top_1(cases, altered(encode=lambda fields: fields))[0].mean())
 
 
 def significance(folder):
@@ -74,8 +84,8 @@ def sources(folder):
     """Choose the readings on all sources but one, and score that one."""
     cases = archive(folder)
     source = np.array([case[-1] for case in cases])
-    hits = np.array([top_1(cases, ours(meters=meters))[0] for meters in METERS.values()])
-    for name, row in zip(METERS, hits, strict=True):
+    hits = np.array([top_1(cases, altered(readings=used))[0] for used in READINGS.values()])
+    for name, row in zip(READINGS, hits, strict=True):
         print(f"{name}: {row.mean():.3f}")
     held = {s: hits[hits[:, source != s].mean(axis=1).argmax(), source == s] for s in set(source)}
     print(f"each of {len(held)} sources left out: {np.concatenate(list(held.values())).mean():.3f}")
@@ -151,7 +161,7 @@ def ett(folder):
     print(result["backtest"], f"{result['wall_seconds']:.1f} s")
     print(
         "fitted on 12 months only:",
-        signal.forecast(frame, 96, backtest=True, refit=False)["backtest"],
+        forecast_series(load(frame), None, 96, True, 0.9, 0, refit=False)["backtest"],
     )
 
 

@@ -8,7 +8,7 @@ from numpy.lib.stride_tricks import sliding_window_view
 
 import jepalab
 from jepalab.linear import ridge
-from jepalab.meters import mse
+from jepalab.measures import mse
 
 SIDE, VIEW, REACH = 256, 16, 2  # of the map, of a view, and of a step along each axis
 

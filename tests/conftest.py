@@ -14,7 +14,10 @@ from hypothesis import settings
 import jepalab
 from jepalab import runs
 from jepalab.cli import main
+from jepalab.code.task import CodeTask
 from jepalab.code.vocabulary import ID, fit_width
+from jepalab.nn.backend import get_backend
+from jepalab.training.recipe import Model, Recipe, find_recipe
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")
@@ -47,6 +50,13 @@ def rows(*texts):
 def train_tiny(out, recipe="fast", paths=(), **options):
     options = {"steps": 8} | options
     return jepalab.code.train(paths, recipe=recipe, settings=TINY[recipe], out=out, **options)
+
+
+def start(name, task, settings, backend="jax", preset=None):
+    """An untrained model of a shipped recipe, and its batches."""
+    script = find_recipe(name, CodeTask.recipes)
+    recipe = Recipe(script, task.preset() if preset is None else preset, settings)
+    return Model(recipe, get_backend(backend), task.problem(), 0), task.batches(recipe, 0, False)
 
 
 def amend(folder, **entries):

@@ -5,13 +5,13 @@ from pathlib import Path
 import numpy as np
 import polars as pl
 import pytest
-from hypothesis import given
-from hypothesis import strategies as st
+from hypothesis import given, strategies as st
 from scipy.signal import lfilter
 from scipy.spatial.distance import cdist
 
 from jepalab import InputError, runs, signal
-from jepalab.signal import kernels, pump, stretches
+from jepalab.signal import kernels, pump
+from jepalab.signal.detection import stretches
 
 N, AT = 8000, 6000
 

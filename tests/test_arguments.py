@@ -26,7 +26,7 @@ NEEDED |= {"actions": [0.5], "name": "classic"}
 
 
 def public():
-    for module in (code, signal, meter, research):
+    for module in (code, signal, meter, research):  # `code` has train, load and evaluate too
         yield from (getattr(module, name) for name in module.__all__)
     yield from (jepalab.report, jepalab.WorldModel, jepalab.Decoder, jepalab.LCN, jepalab.Encoder)
     model = jepalab.WorldModel.load(RELEASED / "world-model")

@@ -8,17 +8,18 @@ import sys
 
 import numpy as np
 import pytest
-from conftest import TINY, needs_mlx, train_tiny
+from conftest import TINY, needs_mlx, start, train_tiny
 from scipy import stats
 
 import jepalab
-from jepalab import checkup
-from jepalab.code import batches, device, files, synthetic, training
-from jepalab.code.posterior import posterior
-from jepalab.code.recipe import Recipe
+from jepalab.code import batches
+from jepalab.code.synthetic import device
+from jepalab.code.synthetic.posterior import posterior
+from jepalab.code.synthetic.tasks import MaskTask
 from jepalab.code.vocabulary import MASK, digest, lengths
-from jepalab.nn import backend as seam
+from jepalab.nn import backend as seam, installation
 from jepalab.nn.tree import flatten, tree_map
+from jepalab.training.task import find_task
 
 
 def weights(run, backend="jax"):
@@ -37,11 +38,12 @@ def assert_close(found, expected, share):
 )
 def test_mlx_gives_the_loss_gradients_and_ten_updates_of_jax(name, task, project, monkeypatch):
     is_real = name == "real"
-    recipe = Recipe.find(name, "", TINY[name] | ({"dropout": 0} if is_real else {}))
-    documents = files.hold_out(files.read_documents([project])) if is_real else []
+    settings = TINY[name] | ({"dropout": 0} if is_real else {})
+    task = find_task(task, is_real)([project] * is_real)
 
     def measure(backend, same=None):
-        model, batcher = training.start(recipe, task, documents, 0, backend)
+        model, batcher = start(name, task, settings, backend, preset="")
+        recipe = model.recipe
         be, module, s, block = model.backend, recipe.module, recipe.settings, batcher.block(0)
         monkeypatch.setattr(be, "compiles", name == "fast", raising=False)  # as on an Apple GPU
         first = {path: np.array(x) for path, x in flatten(model.state["weights"]).items()}
@@ -112,10 +114,10 @@ def test_scoring_asks_for_full_float32():
 
 
 def test_batches_drawn_on_the_device_are_like_the_hosts():
-    options = synthetic.stream("mask"), 256, 2, 0, 2**15
+    options = MaskTask().stream, 256, 2, 0, 2**15
     theirs, ours = (
-        batches.Batcher(*options).block(0),
-        tree_map(np.asarray, device.Batcher(*options).block(0)),
+        batches.WindowBatches(*options).block(0),
+        tree_map(np.asarray, device.DeviceBatches(*options).block(0)),
     )
     assert [(x.shape, x.dtype) for x in ours] == [(x.shape, x.dtype) for x in theirs]
     ours, theirs = (tree_map(lambda x: x.reshape(-1, *x.shape[2:]), one) for one in (ours, theirs))
@@ -142,7 +144,7 @@ def test_batches_drawn_on_the_device_are_like_the_hosts():
 
 
 def test_the_gpu_path_learns(tmp_path, monkeypatch):
-    monkeypatch.setattr(training, "on_gpu", lambda backend: True)
+    monkeypatch.setattr(seam.get_backend("jax"), "is_cuda", True)
     monkeypatch.setattr(seam.get_backend("jax"), "bfloat16", True)
     scores = jepalab.code.train(steps=250, out=tmp_path / "run", backend="jax")
     assert jepalab.code.load(scores["run"]).model.recipe.settings.batch == 2048
@@ -186,7 +188,7 @@ def test_the_world_model_on_a_backend_is_the_kernels_model(backend):
 
 
 def test_doctor_names_what_is_missing_and_how_to_get_it(cli, monkeypatch):
-    monkeypatch.setattr(checkup, "find_spec", lambda name: name != "ray")
+    monkeypatch.setattr(installation, "find_spec", lambda name: name != "ray")
     found = json.loads(cli("doctor", "--json").out)
     parts = {part["name"]: part for part in found["parts"]}
     assert parts["jax"]["found"] and found["threads"] >= 1

@@ -1,14 +1,14 @@
 import numpy as np
 import pytest
 
-from jepalab.code import synthetic
-from jepalab.code.batches import Batcher
+from jepalab.code.batches import WindowBatches
+from jepalab.code.synthetic.tasks import MaskTask, ValueTask
 from jepalab.code.vocabulary import BOS, digest
 
 
-@pytest.mark.parametrize(("task", "batch"), [("mask", 1), ("mask", 128), ("value", 64)])
+@pytest.mark.parametrize(("task", "batch"), [(MaskTask, 1), (MaskTask, 128), (ValueTask, 64)])
 def test_each_answer_points_at_its_span_among_distinct_candidates(task, batch):
-    block = Batcher(synthetic.stream(task), batch, None, seed=0).block(3)
+    block = WindowBatches(task().stream, batch, None, seed=0).block(3)
     assert (block.context[..., 0] == BOS).all()
     assert (block.answer < 0).mean() < 0.005
     for span, candidates, answer, log_chance in list(zip(*block[1:5], strict=True))[:100]:
@@ -18,18 +18,18 @@ def test_each_answer_points_at_its_span_among_distinct_candidates(task, batch):
 
 
 def test_log_chance_is_how_often_a_span_is_a_candidate():
-    batcher = Batcher(synthetic.stream("mask"), 64, None, seed=0)
+    batcher = WindowBatches(MaskTask().stream, 64, None, seed=0)
     blocks = [batcher.block(number) for number in range(4)]
     hashes = np.concatenate([digest(block.candidates) for block in blocks])
     log_chance = np.concatenate([block.log_chance for block in blocks])
-    for span in digest(np.insert(batcher.bank[:80], 0, BOS, axis=1)):
+    for span in digest(np.insert(MaskTask().bank[:80], 0, BOS, axis=1)):
         stated = np.exp(log_chance[hashes == span].mean())
         assert (hashes == span).any(axis=1).mean() == pytest.approx(stated, abs=0.06)
 
 
 def test_a_block_depends_on_seed_and_number_only():
     def block(seed, number):
-        return Batcher(synthetic.stream("mask"), 64, 2, seed).block(number).context
+        return WindowBatches(MaskTask().stream, 64, 2, seed).block(number).context
 
     assert block(1, 5).shape[1:] == (2, 32, 26)
     assert np.array_equal(block(1, 5), block(1, 5))

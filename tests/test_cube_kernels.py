@@ -11,8 +11,7 @@ import numba
 import numpy as np
 import pytest
 from conftest import needs_mlx
-from hypothesis import given, settings
-from hypothesis import strategies as st
+from hypothesis import given, settings, strategies as st
 
 from jepalab import LCN, Encoder
 from jepalab.cpu import lanes, threads

@@ -71,7 +71,7 @@ def test_missing_values_at_the_end_are_forecast_over():
 
 def test_a_model_forecasts_a_file_too_short_to_learn_from(tmp_path):
     signal.fit(cycle(3000), out=tmp_path / "run")
-    with pytest.raises(InputError, match="too short for --horizon 48"):
+    with pytest.raises(InputError, match="too short for `horizon=48`"):
         signal.forecast(cycle(100), 48)
     result = signal.forecast(cycle(100, seed=1), 48, model=tmp_path / "run")
     np.testing.assert_allclose(result["forecast"]["0"], cycle(148, 0)[100:], atol=0.15)

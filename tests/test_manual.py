@@ -46,6 +46,7 @@ def test_the_manual_with_a_wheel_in_a_read_only_folder(project, tmp_path):
     subprocess.run(["chmod", "-R", "a-w", package], check=True)
     (work := tmp_path / "my work").mkdir()
     (work / "project").symlink_to(project)
+    (work / "examples").symlink_to(ROOT / "examples")
     environment = {
         k: v for k, v in os.environ.items() if k not in ("NUMBA_CACHE_DIR", "PYTHONPATH")
     }
@@ -66,4 +67,4 @@ def test_the_manual_with_a_wheel_in_a_read_only_folder(project, tmp_path):
 def test_a_git_url_installs(tmp_path):
     programs = install(f"git+{ROOT.as_uri()}", tmp_path / "environment")
     output = subprocess.check_output([programs / "jepalab", "doctor"], cwd=tmp_path, text=True)
-    assert f"jepalab[ray] @ git+{ROOT.as_uri()}@" in output
+    assert "pip install '.[ray]'" in output and "default_backend: " in output

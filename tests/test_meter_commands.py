@@ -2,17 +2,17 @@ import numpy as np
 import pytest
 from sklearn.linear_model import Ridge
 
-from jepalab import linear, meters
-from jepalab.code.evaluator import evaluate, show
-from jepalab.code.meter import triples
-from jepalab.cube.meters.fitting import PUBLISHED
-from jepalab.cube.meters.prediction import verdict
-from jepalab.cube.songs import songs, variations
-from jepalab.meters import mse
+from jepalab import linear, measures
+from jepalab.code.renaming import triples
+from jepalab.code.synthetic.interpreter import evaluate, show
+from jepalab.cube.experiments.fitting import PUBLISHED
+from jepalab.cube.experiments.prediction import verdict
+from jepalab.cube.experiments.songs import songs, variations
+from jepalab.measures import mse
 
 
 def test_songs_have_the_published_power():
-    assert meters.mse(0, songs(np.random.default_rng(0), 4000, 256)) == pytest.approx(
+    assert measures.mse(0, songs(np.random.default_rng(0), 4000, 256)) == pytest.approx(
         0.47, abs=0.015
     )
 
@@ -56,7 +56,7 @@ def test_ridge_recovers_a_line_and_shrinks_when_there_is_none():
 )
 def test_noise_verdicts(noise, content, expected):
     zero = np.zeros((4, 3))
-    reading = meters.noise_against_content(
+    reading = measures.noise_against_content(
         [zero, zero + noise, zero + content], [zero, zero + 0.2, zero + 1]
     )
     assert reading["verdict"] == expected

@@ -169,7 +169,7 @@ def test_a_second_training_is_refused_and_the_first_goes_on(tmp_path, refused):
                 ["--out", folder, "--seeds=2"],
             ):
                 assert "being written" in refused("code", "train", *options)
-            assert jepalab.code.load(folder).training.steps > 0 and first.poll() is None
+            assert jepalab.code.load(folder).clock.steps > 0 and first.poll() is None
         finally:
             first.kill()
 

@@ -6,8 +6,7 @@ from collections import Counter
 import numpy as np
 import pytest
 from conftest import needs_mlx, train_tiny
-from hypothesis import given
-from hypothesis import strategies as st
+from hypothesis import given, strategies as st
 
 import jepalab
 from jepalab.code import reader
@@ -76,8 +75,8 @@ def test_fill_names_what_it_has_never_seen(run, text, answer):
 
 
 def test_check_finds_slips_in_a_file_it_was_trained_on(run, source, cli):
-    splits = {one["path"]: one["split"] for one in jepalab.code.load(run).files.entries}
-    assert splits[str(source / "flawed.clj")] == "training"
+    splits = {one.path: one.split for one in jepalab.code.load(run).task.entries}
+    assert splits[source / "flawed.clj"] == "training"
     result = cli("code", "check", run, source, "--threshold", -1, "--json")
     found = [(x["line"], x["column"], x["token"], x["suggestion"]) for x in result.json["findings"]]
     assert found == [

@@ -82,7 +82,7 @@ def test_a_worker_killed_in_mid_trial_loses_nothing(cluster, tmp_path):
     print(file=cluster.stdin, flush=True)
     assert json.loads(process.communicate(timeout=300)[0])["statuses"] == {"discard": 1}
     (trial,) = Workspace(lab).trials()
-    seeds = [[run["seed"] for run in runs] for runs in (trial.candidate, trial.incumbent)]
+    seeds = [[run.seed for run in runs] for runs in (trial.candidate, trial.incumbent)]
     assert seeds[0] == seeds[1] and len(set(seeds[0])) == len(seeds[0]) > 0
     assert (lab / "results_jepa.tsv").read_text().count("\n") == 2 and not trials_under(cluster)
 

@@ -3,8 +3,7 @@ import subprocess
 import numpy as np
 import pytest
 from conftest import needs_clojure
-from hypothesis import given
-from hypothesis import strategies as st
+from hypothesis import given, strategies as st
 
 import jepalab
 from jepalab.code.reader import read, write

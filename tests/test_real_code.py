@@ -7,7 +7,7 @@ import pytest
 from conftest import train_tiny
 
 import jepalab
-from jepalab.code import corpus, files
+from jepalab.code.project import files, windows
 from jepalab.code.vocabulary import UNKNOWN
 
 
@@ -28,7 +28,7 @@ def test_nothing_of_a_held_out_file_reaches_training(tmp_path):
         )
     documents = files.hold_out(files.read_documents([tmp_path]))
     assert len(documents) == 20
-    stream = corpus.stream(documents)
+    stream = windows.ProjectWindowTask((), documents).stream
     for one in documents:
         assert (one.source.tokens[2] in stream.vocabulary) == (one.split == "training")
     pairs = stream.draw(np.random.default_rng(0), 2000)
@@ -65,8 +65,8 @@ def test_eval_leaves_out_files_that_were_trained_on(
     trained_on_project, project, tmp_path, cli, refused
 ):
     run = trained_on_project["run"]
-    entries = jepalab.code.load(run).files.entries
-    shutil.copy(next(one["path"] for one in entries if one["split"] == "training"), tmp_path)
+    entries = jepalab.code.load(run).task.entries
+    shutil.copy(next(one.path for one in entries if one.split == "training"), tmp_path)
     assert "trained on" in refused("code", "eval", run, tmp_path)
     again = cli("code", "eval", run, project, "--json").json
     assert again["val_class_acc_pct"] == trained_on_project["val_class_acc_pct"]

@@ -1,11 +1,10 @@
 import jax
 import numpy as np
 import pytest
-from conftest import TINY, train_tiny
+from conftest import TINY, start, train_tiny
 
-from jepalab.code import synthetic
-from jepalab.code.recipe import Recipe
-from jepalab.code.training import start
+from jepalab.code.synthetic import sampling
+from jepalab.code.synthetic.tasks import MaskTask
 from jepalab.code.vocabulary import BOS, fit_width, lengths
 from jepalab.nn.tree import flatten, tree_map
 
@@ -13,8 +12,7 @@ both = pytest.mark.parametrize("name", ["fast", "classic"])
 
 
 def untrained(name, settings):
-    recipe = Recipe.find(name, "mask", settings)
-    return start(recipe, "mask", [], 0, "jax")
+    return start(name, MaskTask(), settings)
 
 
 def shaken(name):
@@ -36,8 +34,9 @@ def test_classic_has_the_published_size():
 def test_padding_and_batch_mates_never_change_an_embedding(name):
     model, _ = shaken(name)
     module, arguments = model.recipe.module, (model.backend, model.recipe.settings, model.state)
-    pairs = synthetic.mask_pairs(np.random.default_rng(0), 300)
-    together = *model.predict(pairs.context), model.embed(pairs.span)
+    pairs = sampling.mask_pairs(np.random.default_rng(0), 300)
+    wrapped = MaskTask().wrap(model)
+    together = *wrapped.predict(pairs.context), wrapped.embed(pairs.span)
     for index in range(4):
         one = pairs[index : index + 1]
         for padding in (0, 9):

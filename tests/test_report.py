@@ -85,8 +85,8 @@ def test_it_leads_with_the_verdict(trained, tmp_path, cli):
         f"This model has learned: it gets {trained['val_class_acc_pct']:.1f} %"
     )
     assert f"<h1>{verdict}</h1>" in (tmp_path / "a.html").read_text()
-    training = jepalab.code.load(trained["run"]).training
-    assert training.history[-1]["seconds"] > 0.98 * training.seconds
+    run = jepalab.code.load(trained["run"])
+    assert run.history[-1]["steps"] == run.clock.steps
     weak = train_tiny(tmp_path / "weak", steps=1)["run"]
     assert re.match(
         r"\S*trained is the best of 2", cli("report", weak, trained["run"], *out).json["verdict"]

@@ -17,9 +17,10 @@ from conftest import COMMAND, until
 from scipy import stats
 
 from jepalab import InputError, research
+from jepalab.code.synthetic.tasks import ValueTask
 from jepalab.research import gate, harness, supervisor, trial, workspace
 from jepalab.research.git import Repository
-from jepalab.research.harness import Outcome
+from jepalab.research.ledger import RunResult
 from jepalab.research.workspace import Workspace
 
 
@@ -29,17 +30,19 @@ class Scripted:
     def __init__(self, at_once=1, cores=2.0, slowdown=0):
         self.at_once, self.cores, self.slowdown, self.calls = at_once, cores, slowdown, []
 
-    def __call__(self, course, jobs, deadline):
-        return [self.run(course, *job) for job in jobs]
+    def __call__(self, experiment, jobs, deadline):
+        return [self.run(experiment, *job) for job in jobs]
 
-    def run(self, course, source, seed):
+    def run(self, experiment, source, seed):
         gain = float(["0", *re.findall(r"GAIN = (\S+)", source)][-1])
-        self.calls.append((gain, seed, course.split))
+        self.calls.append((gain, seed, experiment.split))
         if "CRASH" in source:
-            return Outcome(seed, error="boom")
+            return RunResult(seed, error="boom")
         noise = np.random.default_rng([seed, len(source)]).normal(0, 0.3)
         score = 80 + gain + noise - self.slowdown
-        return Outcome(seed, score, collapsed="COLLAPSE" in source, cores=self.cores, memory_mb=300)
+        return RunResult(
+            seed, score, collapsed="COLLAPSE" in source, cores=self.cores, memory_mb=300
+        )
 
 
 @pytest.fixture
@@ -116,8 +119,8 @@ def test_status_says_when_no_room_is_left(lab, cli):
 @pytest.mark.parametrize(
     ("line", "cause"),
     [
-        ("from jepalab.code.posterior import posterior", "posterior is closed"),
-        ("from jepalab.code import evaluator as e", "evaluator is closed"),
+        ("from jepalab.code.synthetic.posterior import posterior", "posterior is closed"),
+        ("from jepalab.code.synthetic import interpreter as e", "interpreter is closed"),
         ("def f():\n    import jepalab", "jepalab is closed"),
         ("m = __import__('jepalab.code.grammar')", "__import__"),
     ],
@@ -253,11 +256,13 @@ def test_a_real_trial_and_both_scripts(lab, cli):
     ],
 )
 def test_the_harness_stops_a_recipe(lab, line, cause):
-    course = harness.Course(workspace.Settings("value", 0.3, 900), "validation")
+    experiment = harness.Experiment(
+        workspace.Settings("value", 0.3, 900), ValueTask(), "validation"
+    )
     source = trial.source_at(Workspace(lab), "HEAD") + line
-    assert re.search(cause, harness.run(course, source, 0).error)
+    assert re.search(cause, harness.run(experiment, source, 0).error)
     with pytest.raises(harness.OutOfTime):
-        harness.run(course, source, 0, time.monotonic())
+        harness.run(experiment, source, 0, time.monotonic())
 
 
 def test_own_clojure_is_a_task_that_does_not_move(project, tmp_path):
@@ -265,10 +270,19 @@ def test_own_clojure_is_a_task_that_does_not_move(project, tmp_path):
     research.init(tmp_path / "lab", data=mine, seconds=1)
     shutil.rmtree(mine)
     space = Workspace(tmp_path / "lab")
-    course, test = (trial.course_of(space, split) for split in ("validation", "test"))
-    assert test.held and not {*test.held} & {*course.held, *course.training}
-    assert not {*course.held} & {*course.training}
-    assert 0 < harness.run(course, trial.source_at(space, "HEAD"), 0).score <= 100
+    experiment, test = (trial.experiment_of(space, split) for split in ("validation", "test"))
+    training, held, sealed = (
+        {one.digest for one in task.in_split(split)}
+        for task, split in (
+            (test.task, "training"),
+            (experiment.task, "validation"),
+            (test.task, "test"),
+        )
+    )
+    assert sealed and held and not sealed & (held | training) and not held & training
+    assert {one.digest for one in experiment.task.documents} == training | held
+    assert {one.digest for one in experiment.task.only("training").documents} == training
+    assert 0 < harness.run(experiment, trial.source_at(space, "HEAD"), 0).score <= 100
 
 
 def test_init_never_writes_into_a_used_folder(lab, tmp_path, refused):

@@ -6,13 +6,14 @@ import shutil
 
 import pytest
 from conftest import RELEASED, TINY, amend, train_tiny
-from hypothesis import given
-from hypothesis import strategies as st
+from hypothesis import given, strategies as st
 from test_research import git
 
 import jepalab
 from jepalab import InputError, research, runs
-from jepalab.code import files, reader
+from jepalab.code import reader
+from jepalab.code.project import files
+from jepalab.code.project.ranking import RankingTask
 from jepalab.research import creation, harness, trial
 from jepalab.research.workspace import Workspace
 
@@ -41,8 +42,8 @@ def test_a_new_run_has_no_string_and_moves_with_its_project(recipe, tmp_path):
 
     moved = home.rename(tmp_path / "moved")
     assert jepalab.code.train(out=moved / "run", resume=True, steps=21)["num_steps"] == 21
-    entries = jepalab.code.load(moved / "run").files.entries
-    assert {one["path"] for one in entries} == set(map(str, moved.glob("project/*.clj")))
+    entries = jepalab.code.load(moved / "run").task.entries
+    assert {one.path for one in entries} == set(moved.glob("project/*.clj"))
     alone = (moved / "run").rename(tmp_path / "alone")
     if recipe == "classic":  # it does not keep its training files
         with pytest.raises(InputError, match="give the PATH"):
@@ -76,7 +77,7 @@ def test_the_text_of_strings_changes_no_weight_and_no_score(tmp_path):
     ]
     for name, given_documents in (("a", documents), ("b", others)):
         options = {"settings": TINY["real"], "steps": 20, "out": tmp_path / name}
-        jepalab.code.train(documents=given_documents, **options)
+        jepalab.code.train(task=RankingTask((), given_documents), **options)
     a, b = (runs.read_record(tmp_path / name) for name in "ab")
     assert a["sha256"] == b["sha256"]
     again = jepalab.code.evaluate(tmp_path / "a", OLD / "project")  # reads the real strings
@@ -106,10 +107,11 @@ def test_a_workspace_has_no_string_and_finds_its_project_after_a_move(tmp_path):
     research.init(lab := tmp_path / "somebody" / "lab", data=lab.parent / "project")
     creation.prepare(lab)
     assert not holds(lab, "swordfish") and not holds(lab / ".jepalab", "somebody")
-    before = trial.course_of(Workspace(lab), "test")
+    before = [(one.digest, one.split) for one in Workspace(lab).task().entries]
     lab = lab.parent.rename(tmp_path / "moved") / "lab"
     shutil.rmtree(lab / "data")
-    assert trial.course_of(Workspace(lab), "test") == before and not holds(lab, "swordfish")
+    assert [(one.digest, one.split) for one in Workspace(lab).task().entries] == before
+    assert not holds(lab, "swordfish")
 
 
 def test_an_old_workspace_keeps_its_task(tmp_path):
@@ -118,11 +120,13 @@ def test_an_old_workspace_keeps_its_task(tmp_path):
     for number, path in enumerate((OLD / "project").iterdir()):
         shutil.copy(path, copies / f"{number}.clj")
     space = Workspace(tmp_path / "lab")
-    course = trial.course_of(space, "validation")
-    assert "swordfish" in "".join(course.training) and len(creation.documents(space)) == 9
+    experiment = trial.experiment_of(space, "validation")
+    assert experiment.task.corpus.lexicon.reads_strings and len(space.task().documents) == 9
+    creation.train_once(space.folder, 0.1, 0)
+    assert not holds(space.folder / "runs", "swordfish")
     (then,) = space.trials()[0].candidate  # of a recipe that learns nothing, in any time
-    now = harness.run(course, trial.source_at(space, space.trials()[0].commit), then["seed"])
-    assert now.score == pytest.approx(then["score"])
+    now = harness.run(experiment, trial.source_at(space, space.trials()[0].commit), then.seed)
+    assert now.score == pytest.approx(then.score)
 
 
 @given(st.text("ab\"#\\ ()\n;_'~@é", max_size=40), st.integers(0, 30))

@@ -9,12 +9,11 @@ import pandas as pd
 import polars as pl
 import pytest
 import soundfile
-from hypothesis import given
-from hypothesis import strategies as st
+from hypothesis import given, strategies as st
 
 from jepalab import InputError
-from jepalab.signal import cells
-from jepalab.signal.series import load
+from jepalab.tables import cells
+from jepalab.tables.series import load
 
 N = 400
 TIMES = pd.date_range("2024-01-05", periods=N, freq="h")
@@ -200,7 +199,7 @@ def test_labels_are_inputs_only_when_asked_for():
         (
             "t,x\n"
             + "".join(f"01/02/2024 10:{i // 60:02}:{i % 60:02},{i % 7}\n" for i in range(99)),
-            "--dates",
+            "`dates=dmy`",
         ),
         (CLEAN.encode("utf-16-le").decode(), "UTF-8"),
     ],

@@ -13,13 +13,13 @@ import numpy as np
 import pytest
 from conftest import needs_clojure, rows
 
-from jepalab.caches import cache_folder
-from jepalab.code import synthetic
-from jepalab.code.evaluator import evaluate, show, value_ids
-from jepalab.code.grammar import grammar
-from jepalab.code.masking import mask, span_lengths
-from jepalab.code.posterior import best_chance, posterior
+from jepalab.code.synthetic import sampling
+from jepalab.code.synthetic.grammar import grammar
+from jepalab.code.synthetic.interpreter import evaluate, show, value_ids
+from jepalab.code.synthetic.posterior import best_chance, posterior
+from jepalab.code.synthetic.tasks import ValueTask
 from jepalab.code.vocabulary import ID, MASK, TOKENS, Vocabulary, digest, fit_width, lengths
+from jepalab.code.windows.masking import mask, span_lengths
 
 words = Vocabulary().decode
 
@@ -59,7 +59,7 @@ def rewrite(pattern, rng):
 
 def test_sampled_frequencies_match_the_grammar_text():
     lines, weights = [], []
-    for line in (files("jepalab.code") / "grammar.txt").read_text().splitlines():
+    for line in (files("jepalab.code.synthetic") / "grammar.txt").read_text().splitlines():
         if re.match("[A-U] ", line):
             letter, _, percent = line.split()
         elif line.startswith(" "):
@@ -117,7 +117,7 @@ def brute_force(context, span):
 
 
 def test_posterior_equals_brute_force():
-    holes = synthetic.mask_pairs(np.random.default_rng(2), 400, single=True).context
+    holes = sampling.mask_pairs(np.random.default_rng(2), 400, single=True).context
     for context, found in zip(holes, posterior(holes), strict=True):
         expected = brute_force(context, 1)
         assert found == pytest.approx([expected.get((token,), 0) for token in range(96)])
@@ -125,7 +125,7 @@ def test_posterior_equals_brute_force():
 
 @pytest.mark.parametrize("span", [1, 2, 3, 4])
 def test_best_chance_equals_brute_force(span):
-    pairs = synthetic.mask_pairs(np.random.default_rng(span), 600)
+    pairs = sampling.mask_pairs(np.random.default_rng(span), 600)
     contexts = pairs.context[lengths(pairs.span) == span][:60]
     expected = [max(brute_force(context, span).values()) for context in contexts]
     assert best_chance(contexts, span) == pytest.approx(expected)
@@ -140,7 +140,7 @@ def test_posterior_by_hand():
 
 
 def test_the_ceiling_is_73_5_and_the_posterior_is_calibrated():
-    holes = synthetic.mask_pairs(np.random.default_rng(3), 100_000, single=True)
+    holes = sampling.mask_pairs(np.random.default_rng(3), 100_000, single=True)
     chances = posterior(holes.context)
     assert chances.max(axis=1).mean() == pytest.approx(0.735, abs=0.004)
     assert (chances.argmax(axis=1) == holes.span[:, 0]).mean() == pytest.approx(0.735, abs=0.005)
@@ -193,27 +193,14 @@ def test_values_equal_real_clojures(tmp_path):
 
 def test_value_splits_share_no_expression():
     seen = [
-        set(map(bytes, synthetic.value_pairs(np.random.default_rng(5), 20_000, split).context))
+        set(map(bytes, sampling.value_pairs(np.random.default_rng(5), 20_000, split).context))
         for split in ("training", "validation", "test")
     ]
     assert len(set.union(*seen)) == sum(map(len, seen))
-    exam = synthetic.exam("value")
-    assert not seen[0] & set(map(bytes, exam.pairs.context))
-    assert not seen[1] & set(map(bytes, exam.probe.context))
+    assert not seen[0] & set(map(bytes, ValueTask().held_out("validation").context))
+    assert not seen[1] & set(map(bytes, ValueTask().probe_pairs().context))
 
 
 def test_the_hash_that_splits_data_is_fixed_and_ignores_padding():
     row = rows("( inc 3 )")
     assert digest(row) == digest(fit_width(row, 4)) == 11640819611496236086
-
-
-def test_validation_pairs_are_cached_and_a_damaged_cache_is_replaced():
-    path = cache_folder("validation-1") / "val_pairs.txt"
-    path.unlink(missing_ok=True)
-    fresh, text = synthetic.validation_pairs(), path.read_text()
-    assert len(fresh) == 2000 == text.count("MASK")
-    for content in (text, text[: len(text) // 2]):
-        path.write_text(content)
-        again = synthetic.validation_pairs()
-        assert all(map(np.array_equal, vars(fresh).values(), vars(again).values()))
-        assert path.read_text() == text

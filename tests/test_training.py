@@ -15,7 +15,7 @@ from conftest import TINY, amend, train_tiny
 
 import jepalab
 from jepalab import runs
-from jepalab.code import training
+from jepalab.training import trainer
 
 SETTINGS = [f"--set={name}={value}" for name, value in TINY["fast"].items()]
 CONSTANT = """
@@ -81,7 +81,7 @@ def test_ctrl_c_keeps_the_run_and_resuming_gives_the_uninterrupted_result(tmp_pa
     train_tiny(tmp_path / "whole", steps=1500)
     stopped = train_tiny(tmp_path / "cut", steps=1500, watch=press)
     assert not stopped["finished"] and 100 < stopped["num_steps"] < 1500
-    assert jepalab.code.load(tmp_path / "cut").training.steps == stopped["num_steps"]
+    assert jepalab.code.load(tmp_path / "cut").clock.steps == stopped["num_steps"]
     assert jepalab.code.train(out=tmp_path / "cut", resume=True)["num_steps"] == 1500
     assert weights(tmp_path / "cut") == weights(tmp_path / "whole")
 
@@ -96,7 +96,7 @@ def test_a_stopped_command_goes_on_with_resume(how, status, tmp_path, cli, monke
         child.send_signal(how)
     assert child.returncode == status
     (folder,) = tmp_path.glob("runs/*")
-    done = jepalab.code.load(folder).training.steps
+    done = jepalab.code.load(folder).clock.steps
     result = cli("code", "train", "--resume", "--steps", done + 5, "--json")
     assert done > 0 and result.json["num_steps"] == done + 5
 
@@ -137,7 +137,7 @@ def test_a_loss_that_is_not_finite_stops_the_run(constant, tmp_path, refused):
     assert "loss is not finite" in refused(*train, "--steps", 1)
     assert not (tmp_path / "run").exists()
     assert "earlier checkpoint" in refused(*train, "--steps", 50)
-    assert not jepalab.code.load(tmp_path / "run").training.finished
+    assert not jepalab.code.load(tmp_path / "run").clock.finished
 
 
 def test_code_from_elsewhere_runs_only_with_trust(constant, tmp_path, cli, refused):
@@ -184,13 +184,13 @@ def test_a_run_is_replaced_only_by_force_and_other_folders_never(copy, refused):
 
 
 def test_a_run_that_appears_while_another_starts_is_not_replaced(copy, tmp_path, monkeypatch):
-    before, loop = weights(copy), training.run_loop
+    before, loop = weights(copy), trainer.fit
 
     def late(*arguments):
         copy.rename(tmp_path / "contested")
         loop(*arguments)
 
-    monkeypatch.setattr(training, "run_loop", late)
+    monkeypatch.setattr(trainer, "fit", late)
     with pytest.raises(jepalab.InputError, match="already holds a run"):
         train_tiny(tmp_path / "contested")
     assert weights(tmp_path / "contested") == before
@@ -199,7 +199,7 @@ def test_a_run_that_appears_while_another_starts_is_not_replaced(copy, tmp_path,
 @pytest.mark.parametrize("writes", [0, 1, 2])
 def test_a_save_that_fails_leaves_the_old_run_whole(writes, copy, monkeypatch):
     run, left = jepalab.code.load(copy), iter(range(writes))
-    run.model.state, run.training.steps = run.model.first_state(), 1
+    run.model.state, run.clock.steps = run.model.first_state(), 1
 
     def sync(_):
         if next(left, None) is None:
@@ -208,7 +208,7 @@ def test_a_save_that_fails_leaves_the_old_run_whole(writes, copy, monkeypatch):
     monkeypatch.setattr(os, "fsync", sync)
     with pytest.raises(OSError, match="No space"), runs.claim(copy, force=True) as writer:
         run.save(writer)
-    assert jepalab.code.load(copy).training.steps == 1500
+    assert jepalab.code.load(copy).clock.steps == 1500
 
 
 @pytest.mark.parametrize("pattern", ["*.json", "*.safetensors", "*.py"])

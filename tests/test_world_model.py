@@ -13,9 +13,9 @@ from sklearn.model_selection import GridSearchCV
 from sklearn.pipeline import make_pipeline
 
 from jepalab import LCN, Decoder, Encoder, InputError, WorldModel, runs
-from jepalab.cube.songs import songs
+from jepalab.cube.experiments.songs import songs
 from jepalab.cube.world import stripes
-from jepalab.meters import mse
+from jepalab.measures import mse
 
 ROOT = Path(__file__).parent.parent
 SMALL = Encoder(dim=5, k=4)

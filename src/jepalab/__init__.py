@@ -3,42 +3,22 @@
 import time
 from typing import TYPE_CHECKING
 
-from jepalab import code, meter, research, signal
-from jepalab.errors import InputError
+from jepalab import code as code, meter as meter, research as research, signal as signal
+from jepalab.errors import InputError as InputError
 from jepalab.lazy import exports
 
 if TYPE_CHECKING:
-    from jepalab.checkup import doctor
-    from jepalab.cube.decoder import Decoder
-    from jepalab.cube.encoder import Encoder
-    from jepalab.cube.lcn import LCN
-    from jepalab.cube.world import WorldModel
-    from jepalab.reports import report
+    from jepalab.cube.decoder import Decoder as Decoder
+    from jepalab.cube.encoder import Encoder as Encoder
+    from jepalab.cube.lcn import LCN as LCN
+    from jepalab.cube.world import WorldModel as WorldModel
+    from jepalab.nn.installation import doctor as doctor
+    from jepalab.reports import report as report
+    from jepalab.training.results import evaluate as evaluate
+    from jepalab.training.stored import load as load
+    from jepalab.training.trainer import train as train
 
-__all__ = [
-    "LCN",
-    "Decoder",
-    "Encoder",
-    "InputError",
-    "WorldModel",
-    "code",
-    "doctor",
-    "meter",
-    "report",
-    "research",
-    "signal",
-]
 __version__ = "0.2.0"
-__getattr__ = exports(
-    __name__,
-    {
-        "checkup": ["doctor"],
-        "reports": ["report"],
-        "cube.decoder": ["Decoder"],
-        "cube.encoder": ["Encoder"],
-        "cube.lcn": ["LCN"],
-        "cube.world": ["WorldModel"],
-    },
-)
+__getattr__ = exports(__name__)
 
 IMPORTED_AT = time.perf_counter()  # a command's `total_seconds` counts from here

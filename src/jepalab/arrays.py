@@ -1,6 +1,7 @@
 """Array types, and refusing arrays of the wrong shape or of a size that would not fit."""
 
 import math
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -12,6 +13,7 @@ from jepalab.machine import memory_bytes
 Floats = NDArray[np.floating[Any]]
 Floats32 = NDArray[np.float32]
 
+_CHUNK = 8192  # rows in memory at once
 _LARGEST = 1e14  # if a sum of squares overflows float32, some value is beyond this
 
 
@@ -61,6 +63,18 @@ def as_rows(what: str, values: ArrayLike, width: int | None) -> tuple[Floats32, 
             " values and those too large for float32 are refused"
         )
     return rows.reshape(-1, array.shape[-1]), array.shape[:-1]
+
+
+def mean_by_owner(vectors: Callable[[slice], Floats], owner: Any) -> Floats:
+    """Each owner's mean vector, asking for a chunk of rows at a time. Owners count up from 0."""
+    sums: Any = None
+    for first in range(0, len(owner), _CHUNK):
+        part = slice(first, first + _CHUNK)
+        rows = vectors(part)
+        sums = np.zeros((owner[-1] + 1, rows.shape[1])) if sums is None else sums
+        owners, starts = np.unique(owner[part], return_index=True)
+        sums[owners] += np.add.reduceat(rows, starts, dtype=float)
+    return np.asarray(sums / np.bincount(owner)[:, None], np.float32)
 
 
 def check_counts(**leading: tuple[int, ...]) -> None:

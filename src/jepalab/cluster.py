@@ -34,7 +34,7 @@ class Cluster:
             import ray
         except ImportError as error:
             raise InputError(
-                "--ray needs Ray: install jepalab's `ray` extra, as `jepalab doctor` shows"
+                "`ray=` needs Ray: install jepalab's `ray` extra, as `jepalab doctor` shows"
             ) from error
         self._ray, self._is_ours = ray, not ray.is_initialized()
         if self._is_ours:
@@ -43,14 +43,14 @@ class Cluster:
             try:
                 ray.init(address, log_to_driver=False, logging_level=logging.ERROR)
             except (OSError, ValueError, RuntimeError) as error:
-                raise InputError(f"--ray {address}: {' '.join(str(error).split())}") from error
+                raise InputError(f"`ray={address}`: {' '.join(str(error).split())}") from error
         workers = [node for node in ray.nodes() if node["Alive"] and node["Resources"].get("CPU")]
         nodes = [node["Resources"] for node in workers]
         self._host_cores: dict[str, float] = defaultdict(float)
         for node in workers:
             self._host_cores[node["NodeManagerHostname"]] += node["Resources"]["CPU"]
         if not nodes:
-            raise InputError(f"--ray {address}: the cluster has no worker with a core")
+            raise InputError(f"`ray={address}`: the cluster has no worker with a core")
         gpus = int(gpu and any(node.get("GPU") for node in nodes))
         nodes = [node for node in nodes if node.get("GPU", 0) >= gpus]
         self.cores = int(min(cores, max(node["CPU"] for node in nodes)))
@@ -112,17 +112,17 @@ def _check_address(address: str) -> None:
     host, _, port = address.removeprefix("ray://").rpartition(":")
     if not (host and port.isdecimal() and int(port) < 2**16):
         raise InputError(
-            f"--ray takes `auto`, HOST:PORT or ray://HOST:PORT of a running cluster,"
+            f"`ray=` takes `auto`, HOST:PORT or ray://HOST:PORT of a running cluster,"
             f" not {address!r}"
         )
     try:
         socket.create_connection((host.strip("[]"), int(port)), timeout=5).close()
     except OSError as error:
-        raise InputError(f"--ray {address}: no cluster answers ({error})") from error
+        raise InputError(f"`ray={address}`: no cluster answers ({error})") from error
     names = (process.info["name"] for process in psutil.process_iter(["name"]))
     if not address.startswith("ray://") and "raylet" not in names:
         raise InputError(
-            f"--ray {address} works only on a machine of that cluster; from this one, give its Ray"
+            f"`ray={address}` works only on a machine of that cluster; from this one, give its Ray"
             f" Client address, usually ray://{host}:{_CLIENT_PORT}"
         )
 

@@ -1,4 +1,4 @@
-"""Writing a file without leaving half of one, and keeping a second writer out."""
+"""Paths and files: naming, reading text, writing without leaving half, and locking."""
 
 import fcntl
 import os
@@ -14,9 +14,32 @@ from jepalab.errors import InputError
 AnyPath = str | os.PathLike[str]
 Paths = Sequence[AnyPath] | AnyPath
 
+MAX_FILE_BYTES = 20_000_000  # of source code
+
 
 def as_paths(paths: Paths) -> list[Path]:
     return [Path(paths)] if isinstance(paths, str | os.PathLike) else list(map(Path, paths))
+
+
+def relative_path(path: Path, folder: Path) -> str:
+    """How a run or a workspace names its data, so that the two can move together."""
+    return os.path.relpath(path.resolve(), folder.resolve())
+
+
+def path_from(folder: Path, relative: AnyPath) -> Path:
+    return Path(os.path.normpath(folder.resolve() / relative))
+
+
+def read_text(path: Path, limit: int = MAX_FILE_BYTES) -> str:
+    try:
+        if path.stat().st_size > limit:
+            raise InputError(f"{path}: over the limit of {limit // 10**6} MB a file")
+        return path.read_text("utf-8-sig")
+    except UnicodeDecodeError as error:
+        line = error.object.count(b"\n", 0, error.start) + 1
+        raise InputError(f"{path}:{line}: not UTF-8 text; save the file as UTF-8") from error
+    except OSError as error:
+        raise InputError(f"{path}: {error.strerror}") from error
 
 
 def check_unused(path: Path, inputs: Sequence[object]) -> None:

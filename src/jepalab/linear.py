@@ -35,17 +35,33 @@ def components_for(variances: Floats, share: float) -> int:
     )
 
 
+def solve(gram: Floats, cross: Floats, penalty: Floats | float) -> Floats:
+    """Ridge weights [..., size, outputs] from x'x and x'y. A diagonal x'x may come as a vector."""
+    if gram.ndim == 1:
+        return np.asarray(1 / (gram + penalty)[:, None] * cross)
+    return np.linalg.solve(gram + np.multiply.outer(penalty, np.eye(gram.shape[-1])), cross)
+
+
+def fit(x: Floats, y: Floats, fixed: float, relative: float = 0) -> Affine:
+    """Ridge regression, with the penalty `fixed` + `relative` times the mean diagonal of x'x."""
+    x_mean, y_mean = x.mean(axis=0, dtype=float), y.mean(axis=0, dtype=float)
+    gram = (centred := x - x_mean).T @ centred
+    matrix = solve(gram, centred.T @ y, fixed + relative * np.trace(gram) / len(gram))
+    return Affine(matrix, y_mean - x_mean @ matrix)
+
+
 def ridge(training: tuple[Floats, Floats], validation: tuple[Floats, Floats]) -> Affine:
     """Ridge regression from x to y, with the penalty that does best on the validation pair."""
     x, y = training
     x_mean, y_mean = x.mean(axis=0, dtype=float), y.mean(axis=0, dtype=float)
     variances, axes = principal_axes(x)
     covariance = ((x - x_mean) @ axes).T @ (y - y_mean) / len(x)
-    shrink = 1 / (variances + _PENALTIES[:, None] * variances.mean() + 1e-30)
+    penalties = _PENALTIES * variances.mean() + 1e-30
+    shrink = 1 / (variances + penalties[:, None])
     # Less a constant, the validation error is quadratic in `shrink`, so no fit need be tried.
     held = (validation[0] - x_mean) @ axes
     square = (held.T @ held) * (covariance @ covariance.T)
     cross = ((held.T @ (validation[1] - y_mean)) * covariance).sum(axis=1)
     best = ((shrink @ square - 2 * cross) * shrink).sum(axis=1).argmin()
-    matrix = axes @ (shrink[best, :, None] * covariance)
+    matrix = axes @ solve(variances, covariance, penalties[best])
     return Affine(matrix, y_mean - x_mean @ matrix)

@@ -5,14 +5,12 @@ from typing import TYPE_CHECKING
 from jepalab.lazy import exports
 
 if TYPE_CHECKING:
-    from jepalab.code.meter import code
-    from jepalab.signal.meters import compression, encoder, predictor, world
+    from jepalab.code.tools.noise import code as code
+    from jepalab.signal.measuring import (
+        compression as compression,
+        encoder as encoder,
+        predictor as predictor,
+        world as world,
+    )
 
-__all__ = ["code", "compression", "encoder", "predictor", "world"]
-__getattr__ = exports(
-    "jepalab",
-    {
-        "code.meter": ["code"],
-        "signal.meters": ["compression", "encoder", "predictor", "world"],
-    },
-)
+__getattr__ = exports(__name__)

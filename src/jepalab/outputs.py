@@ -38,7 +38,7 @@ class Output:
         if self.path.exists() and not (self.force or _is_ours(self.path)):
             raise InputError(
                 f"{self.path} exists, and nothing in it shows that jepalab wrote it; name another"
-                " file, or replace it with --force (force=True)"
+                " file, or replace it with `force=True`"
             )
 
     @contextmanager

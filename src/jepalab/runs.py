@@ -1,4 +1,4 @@
-"""Stored runs: a folder with `run.json`, one safetensors file and, for some, one Python file.
+"""Stored runs: a folder with `run.json`, one safetensors file and, for some, Python files.
 
 The other files are named after their hashes, and `run.json`, which lists those, is replaced last.
 A kill at any moment therefore leaves the old run or the new one, whole.
@@ -12,7 +12,7 @@ import re
 import shutil
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
@@ -23,10 +23,15 @@ from numpy.typing import NDArray
 from jepalab import __version__
 from jepalab.errors import InputError
 from jepalab.folders import AnyPath, check_unused, locked, named_errors, write_atomically
+from jepalab.upgrades import upgraded
 
 FORMAT = 1
 RECORD = "run.json"
-_NAMES = {"weights": "weights-{:.12}.safetensors", "recipe": "recipe-{:.12}.py"}
+_NAMES = {
+    "weights": "weights-{:.12}.safetensors",
+    "recipe": "recipe-{:.12}.py",
+    "task": "task-{:.12}.py",
+}
 _STAGING = ".jepalab-saving.partial"  # in a run: the files of a save, until all are whole
 
 
@@ -35,7 +40,7 @@ class Stored:
     kind: str
     record: dict[str, Any]
     tensors: dict[str, NDArray[Any]]
-    source: str = ""
+    sources: dict[str, str] = field(default_factory=dict)  # of its recipe, and any task file
 
 
 def sha256(data: bytes) -> str:
@@ -54,8 +59,7 @@ class Writer:
     def save(self, run: Stored) -> None:
         tensors = {name: np.asarray(x, order="C") for name, x in run.tensors.items()}
         parts = {"weights": safetensors.numpy.save(tensors)}
-        if run.source:
-            parts["recipe"] = run.source.encode()
+        parts |= {part: source.encode() for part, source in run.sources.items()}
         hashes = {part: sha256(data) for part, data in parts.items()}
         header = {"format": FORMAT, "kind": run.kind, "jepalab": __version__, "sha256": hashes}
         files = {_NAMES[part].format(hashes[part]): data for part, data in parts.items()}
@@ -63,10 +67,10 @@ class Writer:
         if self._outdated:
             self._outdated.remove()
 
-    def keep(self, kind: str, result: dict[str, Any], picture: bytes = b"") -> None:
+    def keep(self, kind: str, result: dict[str, Any], picture: bytes = b"", **entries: str) -> None:
         """Store a command's result, with any PNG picture of it."""
         tensors = {"picture": np.frombuffer(picture, np.uint8)} if picture else {}
-        self.save(Stored(kind, {"result": result}, tensors))
+        self.save(Stored(kind, {"result": result, **entries}, tensors))
 
     def amend(self, **entries: Any) -> None:
         """Change entries of the record alone."""
@@ -127,7 +131,11 @@ def claim_any(folder: AnyPath | None, force: bool, *inputs: object) -> Iterator[
 
 @contextmanager
 def claim_seeds(folder: Path, seeds: Sequence[int], force: bool) -> Iterator[list[Writer]]:
-    """A run for each seed, in a folder that is new, empty or holds such runs, or else is a run."""
+    """Several seeds go in a folder that is new, empty or holds such runs, or else is a run."""
+    if len(seeds) == 1:
+        with claim(folder, force) as writer:
+            yield [writer]
+        return
     with _held(folder), ExitStack() as stack:
         outer = Writer(folder)
         inside = [x for x in folder.iterdir() if re.fullmatch(r"seed-\d+", x.name) and x.is_dir()]
@@ -141,7 +149,7 @@ def _check_replaceable(folder: Path, force: bool, besides: Sequence[Path] = ()) 
         if any(path not in besides for path in folder.iterdir()):
             raise InputError(f"{folder} exists and is not a run; name a new or empty folder")
     elif not force:
-        raise InputError(f"{folder} already holds a run; to replace it, give --force (force=True)")
+        raise InputError(f"{folder} already holds a run; to replace it, give `force=True`")
 
 
 @contextmanager
@@ -191,7 +199,7 @@ def read_record(folder: Path) -> dict[str, Any]:
             f"{folder / RECORD} has format version {record['format']}, which is newer than this"
             f" jepalab reads ({FORMAT}); upgrade jepalab"
         )
-    return record
+    return upgraded(record)
 
 
 def _parse_record(folder: Path) -> dict[str, Any]:
@@ -211,9 +219,9 @@ def _parse_record(folder: Path) -> dict[str, Any]:
     return record
 
 
-def load(folder: Path, kind: str) -> Stored:
+def load(folder: Path, kind: str | None = None) -> Stored:
     record = read_record(folder)
-    if record.get("kind") != kind:
+    if kind and record.get("kind") != kind:
         raise InputError(f"{folder} is a run of kind {record.get('kind')}, not a {kind} run")
     hashes = record["sha256"]
     if "weights" not in hashes:
@@ -224,8 +232,14 @@ def load(folder: Path, kind: str) -> Stored:
         if read_record(folder)["sha256"] != hashes:  # it is training, and was saved just now
             return load(folder, kind)
         raise InputError(f"{error.filename} is missing; the run is incomplete") from error
-    tensors = safetensors.numpy.load(parts["weights"])
-    return Stored(kind, record, tensors, parts.get("recipe", b"").decode())
+    tensors = safetensors.numpy.load(parts.pop("weights"))
+    sources = {part: data.decode() for part, data in parts.items()}
+    return Stored(str(record.get("kind")), record, tensors, sources)
+
+
+def under(name: str, tensors: dict[str, NDArray[Any]]) -> dict[str, NDArray[Any]]:
+    """The tensors called `name/...`, by the rest of their names."""
+    return {key[len(name) + 1 :]: x for key, x in tensors.items() if key.startswith(f"{name}/")}
 
 
 @contextmanager

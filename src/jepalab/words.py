@@ -1,29 +1,34 @@
 """How results are put, in the terminal and in a report alike."""
 
 from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
 from typing import Any
 
 Row = dict[str, Any]
 
-ACCURACY_COLUMNS = {
-    "n": "holes",
-    "acc_pct": "model",
-    "interval": "95 % interval",
-    "jepa_acc_pct": "JEPA alone",
-    "counts_acc_pct": "counts alone",
-    "untrained_acc_pct": "untrained",
-    "frequent_acc_pct": "most frequent",
-    "ceiling_pct": "ceiling",
-    "regret_pct": "regret",
-    "length_unknown_acc_pct": "model, length unknown",
-}
-_RIVALS = ("jepa", "counts", "untrained", "frequent")
-_HEADLINES = {
-    "class": "one token",
-    "nonbracket": "one token, not a bracket",
-    "distinct": "each expression once",
-    "span": "whole span",
-}
+LONG_GAP = 3  # filled samples in a row that make a stretch unfit to judge
+
+
+@dataclass(frozen=True)
+class Exhibit:
+    """A table, for the terminal or a report. Its first column names the rows."""
+
+    title: str
+    rows: Sequence[Row]
+    columns: Mapping[str, str]  # the heading for each key; a column that is all empty is left out
+    note: str = ""
+    charted: Sequence[str] = ()  # keys that a report also draws: one as bars, several as marks
+    ours: Sequence[str] = ()  # among bars, the names of the rows that are not baselines
+    is_code: bool = False
+
+    def cells(self) -> list[list[str]]:
+        """The headings, then the rows."""
+        keys = [key for key in self.columns if any(row.get(key) is not None for row in self.rows)]
+        rows = ([cell(row.get(key)) for key in keys] for row in self.rows)
+        return [[self.columns[key] for key in keys], *rows]
+
+
+COLLAPSED = "This model has collapsed: its embeddings are nearly alike, so cosines mean nothing."
 VERDICTS = {
     "filter": "noise moves the code less than it moves the data, and content still shows",
     "copy": "the code treats noise and content much as the data does",
@@ -83,10 +88,9 @@ def cell(value: Any) -> str:
     return printable(str(value))
 
 
-def tabulate(rows: Sequence[Mapping[str, Any]], columns: Mapping[str, str]) -> list[list[str]]:
-    """Headings, then rows. `columns` maps keys to headings; one that is all empty is left out."""
-    keys = [key for key in columns if any(row.get(key) is not None for row in rows)]
-    return [[columns[key] for key in keys], *([cell(row.get(k)) for k in keys] for row in rows)]
+def decimals(value: float, sign: str = "", places: int = 2) -> str:
+    """To so many places, unless that would hide a small value."""
+    return f"{value:{sign}.{places}{'g' if 0 < abs(value) < 0.1 else 'f'}}"
 
 
 def explained(verdict: str) -> str:
@@ -100,35 +104,40 @@ def noise_rows(result: Row) -> list[Row]:
     return [result | {"name": "this run"}]
 
 
-def error_rows(result: Row) -> list[Row]:
+def noise_exhibit(result: Row, note: str = "") -> Exhibit:
+    rows = noise_rows(result) + result["baselines"]
+    title = "Noise against content (rel: lower is better, and the data itself has 1)"
+    return Exhibit(title, rows, NOISE_COLUMNS, note, ["rel"], [rows[0]["name"]])
+
+
+def error_exhibit(result: Row, title: str = "Error on test data") -> Exhibit:
     """Of a meter that trains a net: the net, then the baselines."""
-    return [result | {"name": "trained net"}, *result["baselines"]]
+    rows = [result | {"name": "trained net"}, *result["baselines"]]
+    title += " (lower is better)"
+    return Exhibit(title, rows, ERROR_COLUMNS, result["method"], ["test_mse"], ["trained net"])
 
 
-def forecast_errors(table: Row) -> dict[str, float]:
-    """By method, from a forecast's `validation` or `backtest`."""
-    return {"this forecast": table["mse"], **table["readouts"], **table["baselines"]}
+def better_baseline(result: Row) -> str | None:
+    best = min(result["baselines"], key=lambda row: row["test_mse"])
+    return best["name"] if best["test_mse"] < result["test_mse"] else None
 
 
-def unjudged(result: Row) -> list[Row]:
-    """The missing stretches that were too long to search for anomalies."""
-    return [gap for gap in result["missing"] if gap["samples"] > 2]
+def forecast_exhibit(table: Row, title: str, note: str = "") -> Exhibit:
+    """Each method's error, from a forecast's `validation` or `backtest`."""
+    ours = {"this forecast": table["mse"], **table["readouts"]}
+    rows = [{"name": name, "mse": mse} for name, mse in (ours | table["baselines"]).items()]
+    return Exhibit(title, rows, {"name": "method", "mse": "MSE"}, note, ["mse"], list(ours))
 
 
-def trial_rows(trials: list[Row]) -> list[Row]:
-    return [one | {"commit": one["commit"][:7]} for one in trials]
+def anomaly_exhibits(result: Row) -> tuple[Exhibit, Exhibit]:
+    """The findings, and the missing stretches that were too long to search."""
+    title = "Least like normal, worst first (rows count from 0)"
+    note = "Normal is {normal}. A score of {threshold:.2f} or more is significant.".format(**result)
+    gaps = [gap for gap in result["missing"] if gap["samples"] >= LONG_GAP]
+    found = Exhibit(title, result["anomalies"], FINDING_COLUMNS, note)
+    return found, Exhibit("Missing data, not judged", gaps, FINDING_COLUMNS)
 
 
-def headline_rows(scores: Row) -> list[Row]:
-    """A code run's accuracies, each with its rivals."""
-    return [
-        {
-            "score": label,
-            "acc_pct": scores[f"val_{name}_acc_pct"],
-            "interval": scores.get("intervals", {}).get(f"val_{name}_acc_pct"),
-            **{f"{who}_acc_pct": scores.get(f"{who}_{name}_acc_pct") for who in _RIVALS},
-            "ceiling_pct": scores["ceiling_pct"] if name == "class" else None,
-        }
-        for name, label in _HEADLINES.items()
-        if f"val_{name}_acc_pct" in scores
-    ]
+def trial_exhibit(trials: Sequence[Row], note: str = "") -> Exhibit:
+    rows = [one | {"commit": one["commit"][:7]} for one in trials]
+    return Exhibit("Trials (a positive effect is a gain)", rows, TRIAL_COLUMNS, note)

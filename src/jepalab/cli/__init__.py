@@ -13,18 +13,16 @@ import typer
 import jepalab
 from jepalab import __version__
 from jepalab.cli import code, meter, research, signal
-from jepalab.cli.options import Backend, Force, Json, Trust
-from jepalab.cli.output import print_json, print_keys, print_table, quiet
+from jepalab.cli.command import Steps, command, group
+from jepalab.cli.output import FLAGS, in_flags, print_exhibit, print_keys
 from jepalab.errors import InputError, check_platform
 from jepalab.machine import limit_libraries
-from jepalab.words import printable
+from jepalab.words import Exhibit, printable
 
-app = typer.Typer(
-    help="A lab for joint-embedding predictive architectures.",
-    epilog="Example: jepalab code train --seconds 5",
-    no_args_is_help=True,
+app = group(
+    "A lab for joint-embedding predictive architectures.",
+    "code train --seconds 5",
     add_completion=False,
-    pretty_exceptions_enable=False,
     rich_markup_mode=None,
 )
 app.add_typer(code.app, name="code")
@@ -42,33 +40,26 @@ def _options(
         raise typer.Exit
 
 
-@app.command(epilog="Example: jepalab report runs/first runs/second --out both.html")
+@command(app, "report runs/first runs/second --out both.html", "force backend trust")
 def report(
     folders: Annotated[
         list[Path],
         typer.Argument(metavar="RUN_OR_DIR", help="Runs, folders of runs, or workspaces."),
     ],
     out: Annotated[Path, typer.Option(metavar="F.html", help="The page.")] = Path("report.html"),
-    force: Force = False,
-    backend: Backend = None,
-    trust: Trust = False,
-    as_json: Json = False,
-) -> None:
+    **shared: Any,
+) -> Steps:
     """Write one self-contained HTML page that works offline."""
-    with quiet():
-        result = jepalab.report(*folders, out=out, force=force, backend=backend, trust=trust)
-    print_json(result) if as_json else print_keys(result)
+    yield (result := jepalab.report(*folders, out=out, **shared))
+    print_keys(result)
 
 
-@app.command(epilog="Example: jepalab doctor")
-def doctor(as_json: Json = False) -> None:
+@command(app, "doctor")
+def doctor() -> Steps:
     """Show the backends, devices and threads found, and how to install what is missing."""
-    found = jepalab.doctor()
-    if as_json:
-        return print_json(found)
-    print_table(
-        "Parts", found["parts"], {key: key for key in ("name", "found", "version", "detail")}
-    )
+    yield (found := jepalab.doctor())
+    columns = {key: key for key in ("name", "found", "version", "detail")}
+    print_exhibit(Exhibit("Parts", found["parts"], columns))
     for part in found["parts"]:
         if part.get("fix"):
             print(printable(f"For {part['name']}: {part['fix']}"))
@@ -78,7 +69,7 @@ def doctor(as_json: Json = False) -> None:
 
 class _Notes(logging.Handler):
     def emit(self, record: logging.LogRecord) -> None:
-        print(printable(record.getMessage()), file=sys.stderr)
+        print(printable(in_flags(record.getMessage())), file=sys.stderr)
 
 
 def run() -> None:
@@ -94,11 +85,13 @@ def run() -> None:
         gc.freeze()
 
 
-def _check_values(command: Any, arguments: list[str]) -> None:
-    """In `--out --force`, the parser would take `--force` for a folder's name."""
+def _note_options(parser: Any, arguments: list[str]) -> None:
     for word in arguments[:2]:
-        command = getattr(command, "commands", {}).get(word, command)
-    options = {name: one for one in command.params for name in one.opts if name[:2] == "--"}
+        parser = getattr(parser, "commands", {}).get(word, parser)
+    options = {name: one for one in parser.params for name in one.opts if name[:2] == "--"}
+    FLAGS.clear()
+    FLAGS.update({one.name: name for name, one in options.items()})
+    # In `--out --force`, the parser would take `--force` for a folder's name.
     for word, following in pairwise(arguments):
         if word in options and not options[word].is_flag and following.split("=")[0] in options:
             raise InputError(f"{word} needs a value, and {following} is another option")
@@ -111,9 +104,9 @@ def main(arguments: list[str] | None = None) -> None:
     try:
         check_platform()
         limit_libraries()
-        command = typer.main.get_command(app)
-        _check_values(command, sys.argv[1:] if arguments is None else arguments)
-        command(arguments, prog_name="jepalab")
+        program = typer.main.get_command(app)
+        _note_options(program, sys.argv[1:] if arguments is None else arguments)
+        program(arguments, prog_name="jepalab")
     except (InputError, OSError, MemoryError) as error:
         if isinstance(error, OSError) and error.filename:
             log.error("error: %s: %s", error.filename, error.strerror)

@@ -1,37 +1,51 @@
 """Ways of printing that the commands share."""
 
-import json
+import re
 import sys
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import contextmanager, redirect_stdout
+import time
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
 from typing import Any
 
-from jepalab.words import cell, tabulate
+from jepalab import IMPORTED_AT
+from jepalab.words import Exhibit, cell, printable
 
-
-def print_json(result: Mapping[str, Any]) -> None:
-    print(json.dumps(result, allow_nan=False))
+FLAGS: dict[str, str] = {}  # of the command that is running, by their names in Python
 
 
 def print_keys(result: Mapping[str, Any]) -> None:
-    """`key: value` lines, for grep. Tables and what does not apply are left out."""
+    """`key: value` lines, for grep, without tables, what does not apply, and what was logged."""
     for key, value in result.items():
-        if isinstance(value, int | float | str):
+        if isinstance(value, int | float | str) and key not in ("file", "input"):
             print(f"{key}: {cell(value)}")
 
 
-def print_table(title: str, rows: Sequence[Mapping[str, Any]], columns: Mapping[str, str]) -> None:
-    lines = tabulate(rows, columns)
-    widths = [max(map(len, column)) for column in zip(*lines, strict=True)]
-    print(title)
-    for line in lines:
-        print("  " + "  ".join(map(str.ljust, line, widths)).rstrip())
-    print()
+def print_exhibit(exhibit: Exhibit) -> None:
+    if exhibit.rows:
+        lines = exhibit.cells()
+        widths = [max(map(len, column)) for column in zip(*lines, strict=True)]
+        print(printable(exhibit.title))
+        for line in lines:
+            print("  " + "  ".join(map(str.ljust, line, widths)).rstrip())
+        print()
 
 
-def quiet() -> redirect_stdout[Any]:
-    """Send what a recipe or Ray prints to standard error, so that the result stands alone."""
-    return redirect_stdout(sys.stderr)
+def timed(result: dict[str, Any]) -> None:
+    """Make `total_seconds` include the command's start-up."""
+    for one in (result, *result.get("seeds", ())):
+        if "total_seconds" in one:
+            one["total_seconds"] = time.perf_counter() - IMPORTED_AT
+
+
+def in_flags(message: str) -> str:
+    """The library names an argument as `top=` or `top=3`; here that is --top or --top 3."""
+
+    def flag(match: re.Match[str]) -> str:
+        if match[1] not in FLAGS:
+            return match[0]
+        return FLAGS[match[1]] + (f" {match[2]}" if match[2] not in ("", "True") else "")
+
+    return re.sub(r"`(\w+)=([^`]*)`", flag, message)
 
 
 @contextmanager

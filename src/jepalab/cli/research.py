@@ -1,70 +1,51 @@
 """`jepalab research ...`"""
 
 import signal
-from contextlib import AbstractContextManager, closing, nullcontext
+from collections.abc import Callable
+from contextlib import closing, nullcontext
 from pathlib import Path
 from typing import Annotated, Any
 
-import typer
 from typer import Argument, Option
 
-from jepalab import IMPORTED_AT, code, research
+from jepalab import research
 from jepalab.cli.code import print_scores
-from jepalab.cli.options import Backend, Json, Ray
-from jepalab.cli.output import print_json, print_keys, print_table, quiet
-from jepalab.words import TRIAL_COLUMNS, cell, printable, trial_rows
+from jepalab.cli.command import Steps, command, group
+from jepalab.cli.output import print_exhibit, print_keys
+from jepalab.words import cell, printable, trial_exhibit
 
-app = typer.Typer(
-    help="Let a coding agent improve a recipe, with a gate that noise cannot pass.",
-    epilog="Example: jepalab research init lab --seconds 10",
-    no_args_is_help=True,
+app = group(
+    "Let a coding agent improve a recipe, with a gate that noise cannot pass.",
+    "research init lab --seconds 10",
 )
 
 Folder = Annotated[Path, Argument(metavar="DIR", help="The workspace.")]
 Seed = Annotated[int | None, Option(help="Fixes the runs' seeds. Default: fresh ones.")]
-Cores = Annotated[int, Option(help="With --ray: the cores that each run reserves.")]
 
 
-@app.command(epilog="Example: jepalab research init lab --data path/to/project --seconds 30")
+@command(app, "research init lab --data path/to/project --seconds 30", "backend")
 def init(
     folder: Annotated[Path, Argument(metavar="DIR", help="A new or empty folder.")],
-    task: Annotated[str | None, Option(metavar="mask|value", help="Default: value.")] = None,
-    data: Annotated[
-        Path | None, Option(metavar="PATH", help="Your own Clojure as the task.")
-    ] = None,
+    task: Annotated[str | None, Option(metavar="mask|value|F.py", help="Default: value.")] = None,
+    data: Annotated[Path | None, Option(metavar="PATH", help="Your Clojure or other data.")] = None,
     seconds: Annotated[float, Option(help="Training time of each run.")] = 120,
-    memory: Annotated[int, Option(metavar="MB", help="The most memory a run may use.")] = 4096,
+    memory_mb: Annotated[int, Option("--memory", metavar="MB", help="A run's limit.")] = 4096,
     recipe: Annotated[str, Option(metavar="fast|classic|FILE.py", help="To start from.")] = "fast",
-    backend: Backend = None,
-    as_json: Json = False,
-) -> None:
+    **shared: Any,
+) -> Steps:
     """Make a workspace: a git repository with a task, a recipe and a protocol for an agent."""
-    options: dict[str, Any] = {"memory_mb": memory, "recipe": recipe, "backend": backend}
-    with quiet():
-        result = research.init(folder, task=task, data=data, seconds=seconds, **options)
-    _print(
-        result | {"verdict": f"Tell an agent in {folder} to read program_jepa.md and start."},
-        as_json,
-    )
+    shared |= {"task": task, "data": data, "seconds": seconds, "memory_mb": memory_mb}
+    verdict = f"Tell an agent in {folder} to read program_jepa.md and start."
+    yield from _shown(research.init(folder, recipe=recipe, **shared) | {"verdict": verdict})
 
 
-@app.command("try", epilog="Example: jepalab research try lab")
-def try_edit(
-    folder: Folder = Path(),
-    seed: Seed = None,
-    ray: Ray = None,
-    cores: Cores = 2,
-    as_json: Json = False,
-) -> None:
+@command(app, "research try lab", "ray cores", name="try")
+def try_edit(folder: Folder = Path(), seed: Seed = None, **shared: Any) -> Steps:
     """Judge the present edit against the best so far: keep, discard, crash or refused."""
-    with quiet(), _runner(ray, cores) as runner:
-        result = research.try_edit(folder, seed=seed, runner=runner)
-    _print(result, as_json)
+    yield from _run(research.try_edit, folder=folder, seed=seed, **shared)
 
 
-@app.command(
-    epilog='Example: jepalab research loop lab --agent "codex exec --sandbox workspace-write -"'
-)
+@command(app, 'research loop lab --agent "codex exec --sandbox workspace-write -"', "ray cores")
 def loop(
     agent: Annotated[
         str, Option(metavar="COMMAND", help="Gets its instructions on standard input.")
@@ -74,77 +55,64 @@ def loop(
     trials: Annotated[int | None, Option(help="Stop sooner, after this many verdicts.")] = None,
     agent_minutes: Annotated[float, Option(help="After this, an agent counts as hung.")] = 20,
     seed: Seed = None,
-    ray: Ray = None,
-    cores: Cores = 2,
-    as_json: Json = False,
-) -> None:
+    **shared: Any,
+) -> Steps:
     """Have an agent plan and edit, judge the edit, and go again."""
-    previous = signal.signal(signal.SIGTERM, signal.default_int_handler)  # so the agent is stopped
-    try:
-        limits: dict[str, Any] = {"hours": hours, "trials": trials, "agent_minutes": agent_minutes}
-        with quiet(), _runner(ray, cores) as runner:
-            result = research.loop(folder, agent=agent, seed=seed, runner=runner, **limits)
-        _print(result, as_json)
-    finally:
-        signal.signal(signal.SIGTERM, previous)
+    shared |= {"hours": hours, "trials": trials, "agent_minutes": agent_minutes}
+    yield from _run(research.loop, folder=folder, agent=agent, seed=seed, **shared)
 
 
-@app.command(epilog="Example: jepalab research status lab")
-def status(folder: Folder = Path(), as_json: Json = False) -> None:
+@command(app, "research status lab")
+def status(folder: Folder = Path()) -> Steps:
     """Show the ledger, the best score, and how much room is left."""
-    _print(research.status(folder), as_json)
+    yield from _shown(research.status(folder))
 
 
-@app.command(epilog="Example: jepalab research finish lab")
+@command(app, "research finish lab", "ray cores")
 def finish(
     folder: Folder = Path(),
     runs: Annotated[int, Option(help="Of each recipe.")] = 5,
     seed: Seed = None,
-    ray: Ray = None,
-    cores: Cores = 2,
-    as_json: Json = False,
-) -> None:
+    **shared: Any,
+) -> Steps:
     """Score the first and the best recipe on test data that no trial saw."""
-    with quiet(), _runner(ray, cores) as runner:
-        result = research.finish(folder, runs=runs, seed=seed, runner=runner)
-    _print(result, as_json)
+    yield from _run(research.finish, folder=folder, runs=runs, seed=seed, **shared)
 
 
-@app.command(hidden=True, epilog="Example: jepalab research prepare lab")
-def prepare(folder: Folder = Path()) -> None:
+@command(app, "research prepare lab", hidden=True)
+def prepare(folder: Folder = Path()) -> Steps:
     """Write data/val_pairs.txt."""
     from jepalab.research import creation
 
-    print(printable(f"wrote {creation.prepare(folder)}"))
+    yield {"out": str(path := creation.prepare(folder))}
+    print(printable(f"wrote {path}"))
 
 
-@app.command(hidden=True, epilog="Example: jepalab research train lab --seconds 2")
+@command(app, "research train lab --seconds 2", "seed", hidden=True)
 def train(
     folder: Folder = Path(),
     seconds: Annotated[float | None, Option(help="Default: the workspace's budget.")] = None,
-    seed: Annotated[int, Option(help="Seed of weights and data.")] = 0,
-    as_json: Json = False,
-) -> None:
+    **shared: Any,
+) -> Steps:
     """Train the recipe as it is now, once, into runs/latest. Nothing is logged."""
     from jepalab.research import creation
 
-    with quiet():
-        scores = code.train(
-            **creation.training_options(folder, seconds), seed=seed, started=IMPORTED_AT
-        )
-    print_scores(scores, as_json)
+    yield (scores := creation.train_once(folder, seconds, **shared))
+    print_scores(scores)
 
 
-def _runner(ray: str | None, cores: int) -> AbstractContextManager[Any]:
-    return closing(research.Spread(ray, cores)) if ray else nullcontext()
+def _run(job: Callable[..., Any], ray: str | None, cores: int, **options: Any) -> Steps:
+    previous = signal.signal(signal.SIGTERM, signal.default_int_handler)  # so that it tidies up
+    try:
+        with closing(research.Spread(ray, cores)) if ray else nullcontext() as runner:
+            return _shown(job(runner=runner, **options))
+    finally:
+        signal.signal(signal.SIGTERM, previous)
 
 
-def _print(result: dict[str, Any], as_json: bool) -> None:
-    if as_json:
-        return print_json(result)
-    if trials := result.get("trials"):
-        title = "Trials (a positive effect is a gain, in points)"
-        print_table(title, trial_rows(trials), TRIAL_COLUMNS)
+def _shown(result: dict[str, Any]) -> Steps:
+    yield result
+    print_exhibit(trial_exhibit(result.get("trials", ())))
     for part in (result, result.get("finish") or {}):
         if verdict := part.pop("verdict", None):
             print(printable(verdict) + "\n")

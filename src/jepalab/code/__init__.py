@@ -5,37 +5,14 @@ from typing import TYPE_CHECKING
 from jepalab.lazy import exports
 
 if TYPE_CHECKING:
-    from jepalab.code.alike import similar
-    from jepalab.code.checking import check
-    from jepalab.code.evaluation import evaluate
-    from jepalab.code.queries import embed, fill, fill_batch
-    from jepalab.code.reader import tokens
-    from jepalab.code.stored import load
-    from jepalab.code.synthetic import sample
-    from jepalab.code.training import train
+    from jepalab.code.reader import tokens as tokens
+    from jepalab.code.synthetic.sampling import sample as sample
+    from jepalab.code.tools.check import check as check
+    from jepalab.code.tools.embed import embed as embed
+    from jepalab.code.tools.fill import fill as fill, fill_batch as fill_batch
+    from jepalab.code.tools.similar import similar as similar
+    from jepalab.training.results import evaluate as evaluate
+    from jepalab.training.stored import load as load
+    from jepalab.training.trainer import train as train
 
-__all__ = [
-    "check",
-    "embed",
-    "evaluate",
-    "fill",
-    "fill_batch",
-    "load",
-    "sample",
-    "similar",
-    "tokens",
-    "train",
-]
-__getattr__ = exports(
-    __name__,
-    {
-        "alike": ["similar"],
-        "checking": ["check"],
-        "queries": ["embed", "fill", "fill_batch"],
-        "reader": ["tokens"],
-        "evaluation": ["evaluate"],
-        "stored": ["load"],
-        "synthetic": ["sample"],
-        "training": ["train"],
-    },
-)
+__getattr__ = exports(__name__)

@@ -7,12 +7,10 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from jepalab.code.data import Stream
 from jepalab.code.vocabulary import BOS, TOKENS, Ids, digest, fit_width, lengths
+from jepalab.code.windows.pairs import CENSUS, Stream
 from jepalab.nn.backend import Array
 
-_CENSUS_PAIRS = 2**16
-_BANK_SPANS = 4096
 _BLOCK_PAIRS = 2**14  # drawn and handed to the device at once
 
 
@@ -42,7 +40,7 @@ def with_bos(rows: Ids) -> Ids:
     return np.concatenate([np.full((len(rows), 1), BOS, np.int32), rows], axis=1)
 
 
-class Batcher:
+class WindowBatches:
     """Turns a stream into blocks of batches. A block depends only on the seed and its number."""
 
     def __init__(
@@ -53,16 +51,13 @@ class Batcher:
         batch //= shards or 1
         self._stream, self.rows, self.seed = stream, batch, seed
 
-        # A census of training spans, the same for every seed so that shapes and banks are too.
-        census = _CENSUS_PAIRS if stream.task == "mask" else _BLOCK_PAIRS
-        spans = stream.draw(np.random.default_rng(0), max(census, batch)).span
+        spans = stream.spans
         hashes = digest(spans)
         self._hashes, first, count = np.unique(hashes, return_index=True, return_counts=True)
         self.spans = spans[first]
-        shares = np.append(count / len(spans), 0.5 / _CENSUS_PAIRS)
+        shares = np.append(count / len(spans), 0.5 / CENSUS)
         logs = np.log1p(-((1 - shares) ** batch))  # of turning up in a batch
         self.log_chances, self.unseen_log_chance = logs[:-1], logs[-1]
-        self.bank: Ids = spans[first[np.argsort(-count, kind="stable")[:_BANK_SPANS]]]
 
         singles = np.bincount(spans[lengths(spans) == 1, 0], minlength=len(stream.vocabulary))
         anchors = np.argsort(-singles, kind="stable")[: len(TOKENS)].astype(np.int32)

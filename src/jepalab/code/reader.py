@@ -8,10 +8,8 @@ from pathlib import Path
 from typing import Any
 
 from jepalab.arguments import checked
-from jepalab.errors import InputError
-from jepalab.folders import AnyPath
+from jepalab.folders import AnyPath, read_text
 
-MAX_FILE_BYTES, MAX_BATCH_BYTES = 20_000_000, 500_000_000
 OPENERS = frozenset(("(", "[", "{", "#(", "#{"))
 CLOSERS = frozenset(")]}")
 BRACKETS = OPENERS | CLOSERS
@@ -137,18 +135,6 @@ def _parse(tokens: list[str]) -> tuple[list[int], list[int]]:
                     break
             in_form = in_form and bool(pending)
     return kept, forms
-
-
-def read_text(path: Path, limit: int = MAX_FILE_BYTES) -> str:
-    try:
-        if path.stat().st_size > limit:
-            raise InputError(f"{path}: over the limit of {limit // 10**6} MB a file")
-        return path.read_text("utf-8-sig")
-    except UnicodeDecodeError as error:
-        line = error.object.count(b"\n", 0, error.start) + 1
-        raise InputError(f"{path}:{line}: not UTF-8 text; save the file as UTF-8") from error
-    except OSError as error:
-        raise InputError(f"{path}: {error.strerror}") from error
 
 
 @checked

@@ -1,6 +1,6 @@
 """The encoder and the LCN through an array backend, which is how they run on a GPU."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from functools import cache
 from typing import Any
 
@@ -10,6 +10,7 @@ from jepalab.arrays import Floats32
 from jepalab.cube import definition
 from jepalab.nn import optim
 from jepalab.nn.backend import Array, Tree, get_backend
+from jepalab.training.loop import Blocks, Clock, Loop
 
 _CHUNK = 2**23  # values of input on the device at once
 
@@ -64,47 +65,42 @@ def _in_chunks(
     return outputs
 
 
-class Trainer:
-    """Adam on an LCN's weights, with the data on the device and an epoch's steps in one call."""
+def train(
+    backend: str,
+    weights: Floats32,
+    last_tanh: bool,
+    samples: tuple[Floats32, Floats32],
+    batch: int,
+    epochs: int,
+    plan: Callable[[int], tuple[Any, list[float]]],
+) -> Iterator[tuple[float, Array]]:
+    """Adam on an LCN's weights, with the data on the device.
 
-    def __init__(
-        self,
-        backend: str,
-        weights: Floats32,
-        last_tanh: bool,
-        inputs: Floats32,
-        targets: Floats32,
-        batch: int,
-    ) -> None:
-        be = get_backend(backend)
-        self._batch = batch
-        self._state = be.put(
-            {"weights": weights, "moments": optim.init_adamw(weights), "x": inputs, "y": targets}
-        )
+    `plan` gives an epoch's order and rates. After it come its summed squared error and the weights.
+    """
+    be, (x, y), steps = get_backend(backend), samples, -(-len(samples[0]) // batch)
 
-        def step(state: Tree, given: Tree) -> tuple[Tree, Array]:
-            rows, rate = given  # a short last batch is filled with -1
+    def block(epoch: int) -> Tree:
+        order, rates = plan(epoch)
+        rows = np.pad(order, (0, -len(order) % batch), constant_values=-1).astype(np.int32)
+        return rows.reshape(-1, batch), np.array(rates, np.float32)
 
-            def loss(weights: Array) -> Array:
-                outputs = definition.lcn(be.xp, weights, state["x"][rows], last_tanh)
-                errors = (outputs[:, : targets.shape[1]] - state["y"][rows]) * (rows >= 0)[:, None]
-                return 0.5 * (errors**2).sum()
+    def update(state: Tree, given: Tree, _: Array) -> tuple[Tree, Array]:
+        rows, rate = given  # a short last batch is filled with -1
 
-            value, gradient = be.value_and_grad(loss)(state["weights"])
-            moved = optim.adamw(
-                be, state["weights"], gradient, state["moments"], lambda _: (rate, 0)
-            )
-            return state | {"weights": moved[0], "moments": moved[1]}, 2 * value
+        def loss(weights: Array) -> Array:
+            outputs = definition.lcn(be.xp, weights, state["x"][rows], last_tanh)
+            errors = (outputs[:, : y.shape[1]] - state["y"][rows]) * (rows >= 0)[:, None]
+            return 0.5 * (errors**2).sum()
 
-        self._steps = be.repeat(step)
+        value, gradient = be.value_and_grad(loss)(state["weights"])
+        moved = optim.adamw(be, state["weights"], gradient, state["moments"], lambda _: (rate, 0))
+        return state | {"weights": moved[0], "moments": moved[1]}, 2 * value
 
-    def epoch(self, order: Any, rates: list[float]) -> float:
-        """The summed squared error along the way."""
-        rows = np.pad(order, (0, -len(order) % self._batch), constant_values=-1).astype(np.int32)
-        given = rows.reshape(-1, self._batch), np.array(rates, np.float32)
-        self._state, error = self._steps(self._state, given, 0, len(rates))
-        return float(error)
-
-    @property
-    def weights(self) -> Floats32:
-        return np.array(self._state["weights"])
+    state = be.put({"weights": weights, "moments": optim.init_adamw(weights), "x": x, "y": y})
+    loop, error = Loop(be, update, state, Blocks(steps, block), Clock(None, epochs * steps)), 0.0
+    for loss, _ in loop:
+        error += loss
+        if not loop.clock.steps % steps:
+            yield error, loop.state["weights"]
+            error = 0.0

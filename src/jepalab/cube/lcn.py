@@ -1,8 +1,9 @@
 """The locally connected net on a hypercube, and its training."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -15,7 +16,7 @@ from jepalab.cube.definition import MAX_DIM
 from jepalab.cube.kernels import lcn as kernels
 from jepalab.cube.kernels.memory import BLOCK, aligned_zeros, pack, unpack
 from jepalab.errors import InputError, check_range, check_seed, check_whole
-from jepalab.meters import mse
+from jepalab.measures import mse
 from jepalab.nn.backend import check_backend
 
 Watch = Callable[[float, float], None]  # takes the fraction done and the present error
@@ -135,21 +136,22 @@ class LCN:
         if held:
             check_counts(targets=y.shape[1:], validation_targets=held[1].shape[1:])
         batch = min(schedule.batch_size or len(x), len(x))
-        trainer: _Trainer | accelerated.Trainer
+
+        def plan(epoch: int) -> tuple[kernels.Rows, list[float]]:
+            fractions = ((epoch + at / len(x)) / schedule.epochs for at in range(0, len(x), batch))
+            return self._rng.permutation(len(x)), list(map(schedule.rate_at, fractions))
+
+        epochs: Iterator[tuple[float, Any]]  # the error, and the weights if they are on a device
         if self.backend:
-            trainer = accelerated.Trainer(self.backend, self.weights, self.last_tanh, x, y, batch)
+            job = self.weights, self.last_tanh, (x, y), batch, schedule.epochs, plan
+            epochs = accelerated.train(self.backend, *job)
         else:
             trainer = _Trainer(self, x, y, batch)
+            epochs = ((trainer.epoch(*plan(epoch)), None) for epoch in range(schedule.epochs))
         kept, least = self._packed.copy(), math.inf
-        for epoch in range(schedule.epochs):
-            fractions = (
-                (epoch + start / len(x)) / schedule.epochs for start in range(0, len(x), batch)
-            )
-            error = trainer.epoch(
-                self._rng.permutation(len(x)), list(map(schedule.rate_at, fractions))
-            )
-            if isinstance(trainer, accelerated.Trainer) and (held or epoch == schedule.epochs - 1):
-                self._packed = pack(trainer.weights)
+        for epoch, (error, weights) in enumerate(epochs):
+            if weights is not None and (held or epoch == schedule.epochs - 1):
+                self._packed = pack(np.array(weights))
             if not math.isfinite(error):
                 self._packed[:] = kept
                 raise InputError(

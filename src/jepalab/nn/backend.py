@@ -22,6 +22,7 @@ class Backend(Protocol):
 
     name: str
     xp: Any  # the array namespace
+    is_cuda: bool  # whether it has an NVIDIA GPU, where a large batch is nearly free
 
     @property
     def device(self) -> str:

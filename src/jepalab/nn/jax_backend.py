@@ -31,9 +31,10 @@ class JaxBackend:
     xp: object = jnp
 
     def __init__(self) -> None:
+        self.is_cuda = self.device.startswith("cuda")
         # For the matrix products of training steps; weights and sums stay float32.
         capability = getattr(jax.devices()[0], "compute_capability", "0")
-        self.bfloat16 = self.device.startswith("cuda") and float(capability) >= 8
+        self.bfloat16 = self.is_cuda and float(capability) >= 8
 
     @property
     def device(self) -> str:

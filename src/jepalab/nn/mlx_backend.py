@@ -14,6 +14,7 @@ from jepalab.nn.tree import flatten, tree_map
 class MlxBackend:
     name = "mlx"
     xp: object = mx
+    is_cuda = False
 
     def __init__(self) -> None:
         # On a CPU, MLX compiles by calling a C++ compiler for each kernel: slow, and often absent.

@@ -25,27 +25,25 @@ def report(
     backend: str | None = None,
     trust: bool = False,
 ) -> dict[str, Any]:
-    """Each folder is a run, a research workspace, or a folder of runs. Code runs are compared."""
+    """Each folder is a run, a workspace, or a folder of runs. Trained runs are compared."""
     target = output(out, (".html", ".htm"), force)
     found = list(dict.fromkeys(one for folder in folders for one in _expand(Path(folder))))
     if not 0 < len(found) <= MAX_CHAPTERS:
         raise InputError(f"a report takes 1 to {MAX_CHAPTERS} runs, not {len(found)}")
-    kinds = {
-        folder: "" if (folder / ".jepalab").is_dir() else str(runs.read_record(folder).get("kind"))
-        for folder in found
-    }
+    workspaces = [folder for folder in found if (folder / ".jepalab").is_dir()]
+    records = {folder: runs.read_record(folder) for folder in found if folder not in workspaces}
     chapters: list[Chapter] = []
-    if trained := [folder for folder, kind in kinds.items() if kind == "code"]:
+    if trained := [folder for folder, record in records.items() if "training" in record]:
         from jepalab.reports import training
 
         chapters += training.chapters(trained, backend, trust)
-    for folder, kind in kinds.items():
-        if not kind:
+    for folder in found:
+        if folder in workspaces:
             from jepalab.reports import workspace
 
             chapters.append(workspace.chapter(folder))
-        elif kind != "code":
-            chapters.append(results.chapter(folder, kind))
+        elif folder not in trained:
+            chapters.append(results.chapter(folder, str(records[folder].get("kind"))))
     target.write(page.render(chapters).encode(errors="backslashreplace"))
     return {
         "out": str(target.path),
@@ -65,4 +63,6 @@ def _expand(folder: Path) -> list[Path]:
     if (folder / runs.RECORD).exists():
         return [folder]  # reading it gives the cause
     cause = "it holds no run or workspace" if folder.is_dir() else "there is no such folder"
-    raise InputError(f"{folder}: {cause}; a meter or an analysis is stored by its --out option")
+    raise InputError(
+        f"{folder}: {cause}; a meter or an analysis is stored only if it is given `out=`"
+    )

@@ -1,20 +1,23 @@
 """The parts of a report, and the page that shows them. Every text is escaped by the template."""
 
 import base64
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from importlib.resources import files
 from typing import Any
 
 import jinja2
+import numpy as np
 from matplotlib import rc_context
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from jepalab import __version__
-from jepalab.drawing import plain_text, rendered
-from jepalab.words import tabulate
+from jepalab.drawing import BLUE, GREEN, GREY, RED, plain_text, rendered
+from jepalab.words import Exhibit
+
+_MARKS = (("o", BLUE), ("|", GREEN), ("+", "k"), ("x", RED))
 
 
 @dataclass
@@ -22,16 +25,38 @@ class Section:
     title: str
     note: str = ""
     pictures: list[dict[str, Any]] = field(default_factory=list)
-    tables: list[dict[str, Any]] = field(default_factory=list)
+    exhibit: Exhibit | None = None
     folds: list[dict[str, Any]] = field(default_factory=list)  # a `summary`, `text` and `diff` each
 
-    def table(
-        self, rows: Sequence[Mapping[str, Any]], columns: Mapping[str, str], code: bool = False
-    ) -> "Section":
-        if rows:
-            head, *cells = tabulate(rows, columns)
-            self.tables.append({"head": head, "rows": cells, "code": code})
-        return self
+    @classmethod
+    def of(cls, exhibit: Exhibit) -> "Section":
+        section = cls(exhibit.title, exhibit.note, exhibit=exhibit)
+        if exhibit.charted and exhibit.rows:
+            section._chart(exhibit)
+        return section
+
+    def _chart(self, exhibit: Exhibit) -> None:
+        rows, keys = exhibit.rows, exhibit.charted
+        places, name = -np.arange(len(rows)), next(iter(exhibit.columns))
+        title = exhibit.columns[keys[0]] if len(keys) == 1 else ""
+        with self.plot(title, height=1.2 + 0.22 * len(rows)) as axes:
+            axes.set_yticks(
+                places, [row[name] + (f", k {row['k']}" if "k" in row else "") for row in rows]
+            )
+            if len(keys) == 1:  # the baselines are grey
+                values = [row[keys[0]] or 0 for row in rows]
+                colours = [BLUE if row[name] in exhibit.ours else GREY for row in rows]
+                bars = axes.barh(places, values, color=colours)
+                axes.bar_label(bars, [f"{value:.3g}" for value in values], padding=2)
+                axes.margins(x=0.2)
+                return
+            axes.hlines(places, *np.transpose([row["interval"] for row in rows]), color=BLUE, lw=1)
+            for key, (marker, colour) in zip(keys, _MARKS, strict=False):
+                if not np.isnan(marks := np.array([row.get(key) for row in rows], float)).all():
+                    size = 9 if marker == "|" else 4
+                    axes.plot(
+                        marks, places, marker, color=colour, ms=size, label=exhibit.columns[key]
+                    )
 
     def picture(self, png: bytes, label: str, wide: bool = False) -> None:
         source = f"data:image/png;base64,{base64.b64encode(png).decode()}"
@@ -59,7 +84,7 @@ class Section:
                     columnspacing=1,
                     handletextpad=0.3,
                 )
-            self.picture(rendered(figure, 170), title)
+            self.picture(rendered(figure, 170), title or self.title)
 
 
 @dataclass(frozen=True)

@@ -1,6 +1,8 @@
 """The chapter on a research workspace."""
 
+from math import ceil, log10
 from pathlib import Path
+from statistics import median
 from typing import Any
 
 from jepalab import words
@@ -8,7 +10,6 @@ from jepalab.drawing import BLUE, GREEN, GREY
 from jepalab.reports.page import Chapter, Section
 from jepalab.research.ledger import Trial
 from jepalab.research.standing import status
-from jepalab.research.tasks import TASKS
 from jepalab.research.workspace import RECIPE, Workspace
 
 _DIFF_LINES = 400
@@ -16,16 +17,12 @@ _DIFF_LINES = 400
 
 def chapter(folder: Path) -> Chapter:
     workspace, standing = Workspace(folder), status(folder)
-    trials, task = workspace.trials(), TASKS[workspace.settings.task]
-    note = (
-        f"The score is {task.key}: {task.explanation}. An effect is the gain over the recipe that"
-        " was best then."
-    )
-    overview = Section("Experiments", note)
+    trials, task = workspace.trials(), workspace.task_class
+    note = f"The score is {task.metric}. An effect is the gain over the recipe that was best then."
+    overview = Section.of(words.trial_exhibit(standing["trials"], note))
     if measured := [one for one in trials if one.effect is not None]:
-        _effects(overview, measured)
-        _runs(overview, measured, task.key)
-    overview.table(words.trial_rows(standing["trials"]), words.TRIAL_COLUMNS)
+        _effects(overview, measured, task.metric.unit)
+        _runs(overview, measured, task.metric.name)
     plans = Section("Plans and edits", folds=[_fold(workspace, one) for one in trials])
 
     finish, verdict = standing["finish"], standing["verdict"]
@@ -37,10 +34,11 @@ def chapter(folder: Path) -> Chapter:
     return Chapter(title, verdict, [overview, plans] if trials else [])
 
 
-def _effects(section: Section, trials: list[Trial]) -> None:
-    with section.plot("Effect, with its interval", "trial", "points") as axes:
-        # One disaster must not flatten the rest, so beyond 2 points the scale is logarithmic.
-        axes.set_yscale("symlog", linthresh=2)
+def _effects(section: Section, trials: list[Trial], unit: str) -> None:
+    with section.plot("Effect, with its interval", "trial", unit) as axes:
+        # One disaster must not flatten the rest, so the scale is logarithmic beyond the usual size.
+        usual = median(abs(one.effect or 0) for one in trials)
+        axes.set_yscale("symlog", linthresh=10 ** ceil(log10(usual or 1)))
         axes.yaxis.set_major_formatter("{x:g}")
         axes.axhline(0, color="k", lw=0.6)
         for name, colour in (("keep", GREEN), ("discard", GREY)):
@@ -56,7 +54,7 @@ def _effects(section: Section, trials: list[Trial]) -> None:
 def _runs(section: Section, trials: list[Trial], key: str) -> None:
     with section.plot("Every run's score", "trial", key) as axes:
         for side, colour, shift in (("incumbent", GREY, -0.12), ("candidate", BLUE, 0.12)):
-            points = [(x.number + shift, run["score"]) for x in trials for run in getattr(x, side)]
+            points = [(x.number + shift, run.score) for x in trials for run in getattr(x, side)]
             axes.plot(*zip(*points, strict=True), ".", color=colour, label=side)
         axes.locator_params(axis="x", integer=True)
 

@@ -5,20 +5,10 @@ from typing import TYPE_CHECKING
 from jepalab.lazy import exports
 
 if TYPE_CHECKING:
-    from jepalab.research.agent import loop
-    from jepalab.research.creation import init
-    from jepalab.research.harness import Spread
-    from jepalab.research.standing import finish, status
-    from jepalab.research.trial import try_edit
+    from jepalab.research.agent import loop as loop
+    from jepalab.research.creation import init as init
+    from jepalab.research.harness import Spread as Spread
+    from jepalab.research.standing import finish as finish, status as status
+    from jepalab.research.trial import try_edit as try_edit
 
-__all__ = ["Spread", "finish", "init", "loop", "status", "try_edit"]
-__getattr__ = exports(
-    __name__,
-    {
-        "agent": ["loop"],
-        "creation": ["init"],
-        "harness": ["Spread"],
-        "standing": ["finish", "status"],
-        "trial": ["try_edit"],
-    },
-)
+__getattr__ = exports(__name__)

@@ -16,8 +16,8 @@ from jepalab.research.harness import OutOfTime, Runner
 from jepalab.research.ledger import Trial
 from jepalab.research.processes import last_line, supervised
 from jepalab.research.standing import status
-from jepalab.research.trial import try_edit
-from jepalab.research.workspace import FIXED, PLAN, PROGRAM, RECIPE, Workspace
+from jepalab.research.trial import run_trial
+from jepalab.research.workspace import PLAN, PROGRAM, RECIPE, Workspace
 
 _LOG = "agent.log"
 _LONGEST_PAUSE = 900
@@ -54,11 +54,11 @@ def loop(
     `agent` is a shell command, run in the workspace. It gets its instructions on standard input,
     and the same in the file that `$JEPALAB_PROMPT` names.
     """
-    check_range("--hours", hours, 1e-5, 24 * 365)
-    check_range("--agent-minutes", agent_minutes, 1e-3, 24 * 60)
-    check_range("--trials", 1 if trials is None else trials, 1, 10**6)
+    check_range("`hours=`", hours, 1e-5, 24 * 365)
+    check_range("`agent_minutes=`", agent_minutes, 1e-3, 24 * 60)
+    check_range("`trials=`", 1 if trials is None else trials, 1, 10**6)
     if not agent.strip() or "\0" in agent:
-        raise InputError("--agent needs a command")
+        raise InputError("`agent=` needs a command")
     deadline, workspace = time.monotonic() + 3600 * hours, Workspace(folder)
     before, turns, failures, note = len(workspace.trials()), 0, 0, ""
 
@@ -81,10 +81,12 @@ def loop(
                     cause = _last_words(workspace)
                     raise InputError(f"the agent's command did not start in {folder}: {cause}")
             try:
-                result = try_edit(folder, seed=seed, runner=runner, deadline=deadline)
-                note = result["reason"] if result["status"] == "refused" else ""
-                log.info("%s: %s", result["status"], result["reason"])
-                if note:
+                outcome = run_trial(workspace, seed, runner, deadline)
+                if isinstance(outcome, Trial):
+                    note = ""
+                    log.info("%s: %s", outcome.status, outcome.reason)
+                else:
+                    log.info("refused: %s", note := outcome)
                     _shelve(workspace, note)
             except InputError as error:  # the night goes on; a busy machine may clear
                 log.warning("%s", error)
@@ -164,13 +166,13 @@ def _shelve(workspace: Workspace, reason: str) -> None:
             return
         commit = git.commit(
             "Keep a refused edit",
-            *(name for name in (*FIXED, RECIPE, PLAN) if workspace.read(name)),
+            *(name for name in (*workspace.fixed, RECIPE, PLAN) if workspace.read(name)),
         )
         for name in changed:
             write_atomically(workspace.folder / name, git.show(git.root, name))
         if not workspace.read(RECIPE):
             write_atomically(workspace.folder / RECIPE, git.show(best, RECIPE))
-        git.commit("Restore the fixed files", *FIXED)
+        git.commit("Restore the fixed files", *workspace.fixed)
         number = len(workspace.trials()) + 1
         workspace.record(Trial(number, commit, best, workspace.plan(), "refused", reason))
         log.warning("an edit that could not be tried is kept as commit %.7s, and undone", commit)

@@ -15,7 +15,7 @@ KNOWN = 3  # earlier runs after which the incumbent's level counts as known
 _LEVELS = (0.003, 0.006)  # one-sided, at each look, before and after that
 _TRUST = 8  # degrees of freedom that earlier runs can be worth
 # The least gain, in deviations of one run, that is worth another run after 1, 2, ... of them.
-_HOPE = (0.0, 0.3, 0.55, 0.7, 0.8, 0.9, 1.0, 1.0, 1.0, 1.0, 1.0)
+_FUTILITY = (0.0, 0.3, 0.55, 0.7, 0.8, 0.9, 1.0, 1.0, 1.0, 1.0, 1.0)
 
 
 @dataclass(frozen=True)
@@ -28,15 +28,17 @@ class Evidence:
         """`keep`, `discard`, or None for another run: the incumbent's, if that is one behind."""
         n = len(self.candidate)
         if n > len(self.incumbent):
-            return "discard" if self._is_hopeless() else None
+            return "discard" if self._is_futile() else None
         level = _LEVELS[len(self.earlier) >= KNOWN]
         if n >= FEWEST_PAIRS and self.interval(1 - 2 * level)[0] > 0:
             return "keep"
-        if n >= MOST_PAIRS or self._is_hopeless():
+        if n >= MOST_PAIRS or self._is_futile():
             return "discard"
         # One unlucky run of the incumbent must not end a candidate that is well above its level.
         excused = n == 1 and len(self.earlier) >= KNOWN
-        return None if excused or self.effect() > _HOPE[n - 1] * self._noise() / 2 else "discard"
+        return (
+            None if excused or self.effect() > _FUTILITY[n - 1] * self._noise() / 2 else "discard"
+        )
 
     def effect(self) -> float:
         if self.incumbent:
@@ -66,8 +68,8 @@ class Evidence:
         scores = [*self.earlier, *self.incumbent]
         return stdev(scores) if len(scores) > 2 else 0
 
-    def _is_hopeless(self) -> bool:
+    def _is_futile(self) -> bool:
         if len(self.earlier) < KNOWN:
             return False
-        hope = _HOPE[min(len(self.candidate), len(_HOPE)) - 1] * self._noise()
-        return fmean(self.candidate) - fmean([*self.earlier, *self.incumbent]) <= hope
+        least = _FUTILITY[min(len(self.candidate), len(_FUTILITY)) - 1] * self._noise()
+        return fmean(self.candidate) - fmean([*self.earlier, *self.incumbent]) <= least

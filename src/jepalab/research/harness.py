@@ -9,7 +9,6 @@ import tempfile
 import time
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from functools import cached_property
 from itertools import groupby
 from multiprocessing import Pipe
 from multiprocessing.connection import Connection
@@ -23,51 +22,33 @@ from threadpoolctl import threadpool_limits
 from jepalab.arguments import checked
 from jepalab.arrays import Floats
 from jepalab.cluster import Cluster
-from jepalab.code import reader
-from jepalab.errors import check_range
-from jepalab.research import tasks
+from jepalab.errors import InputError, check_range
 from jepalab.research.gate import MOST_PAIRS
+from jepalab.research.ledger import RunResult
 from jepalab.research.processes import last_line, supervised
 from jepalab.research.workspace import RECIPE, Settings
+from jepalab.training.scripts import Script
+from jepalab.training.task import Task
 from jepalab.words import brief
 
 COMPILE_SECONDS = SCORING_SECONDS = 120
 
 
-class OutOfTime(Exception):
-    """The loop's own end has come, in mid-run."""
+class OutOfTime(BaseException):
+    """The loop's own end has come, in mid-run. Like Ctrl-C, it is no fault of the task's."""
 
 
-class _Crash(Exception):
+class _Crash(InputError):
     pass
 
 
 @dataclass(frozen=True)
-class Course:
+class Experiment:
     """All that a run needs but its recipe and seed, so that it can be sent to another machine."""
 
     settings: Settings
+    task: Task
     split: str
-    training: tuple[str, ...] = ()  # the texts of real code
-    held: tuple[str, ...] = ()
-
-    @cached_property
-    def marker(self) -> tasks.Marker:
-        tokens = ([reader.read(x).tokens for x in texts] for texts in (self.training, self.held))
-        return tasks.marker(self.settings.task, self.split, *tokens)
-
-
-@dataclass(frozen=True)
-class Outcome:
-    seed: int
-    score: float | None = None
-    error: str = ""
-    collapsed: bool = False
-    seconds: float = 0
-    steps: int = 0
-    cores: float = 0  # processor time over wall time while training: low on a busy machine
-    memory_mb: float = 0
-    device: str = ""
 
 
 Job = tuple[str, int]  # a recipe's source, and a seed
@@ -77,15 +58,19 @@ Job = tuple[str, int]  # a recipe's source, and a seed
 class Runner(Protocol):
     at_once: int  # runs that it can make side by side
 
-    def __call__(self, course: Course, jobs: Sequence[Job], deadline: float) -> list[Outcome]:
+    def __call__(
+        self, experiment: Experiment, jobs: Sequence[Job], deadline: float
+    ) -> list[RunResult]:
         """`deadline` is a `time.monotonic()`."""
 
 
 class Local:
     at_once = 1
 
-    def __call__(self, course: Course, jobs: Sequence[Job], deadline: float) -> list[Outcome]:
-        return [run(course, *job, deadline) for job in jobs]
+    def __call__(
+        self, experiment: Experiment, jobs: Sequence[Job], deadline: float
+    ) -> list[RunResult]:
+        return [run(experiment, *job, deadline) for job in jobs]
 
 
 class Spread:
@@ -93,35 +78,36 @@ class Spread:
 
     @checked
     def __init__(self, address: str, cores: int = 2) -> None:
-        check_range("--cores", cores, 1, 1024)
+        check_range("`cores=`", cores, 1, 1024)
         self._cluster = Cluster(address, cores, gpu=True)
         self.at_once = 2 * min(self._cluster.slots, MOST_PAIRS)
 
     def close(self) -> None:
         self._cluster.close()
 
-    def __call__(self, course: Course, jobs: Sequence[Job], deadline: float) -> list[Outcome]:
+    def __call__(
+        self, experiment: Experiment, jobs: Sequence[Job], deadline: float
+    ) -> list[RunResult]:
         pairs = [list(pair) for _, pair in groupby(jobs, itemgetter(1))]
         # Odd seeds run backwards, so that neither recipe always goes first.
-        turns = [(course, pair, pair[0][1] % 2) for pair in pairs]
+        turns = [(experiment, pair, pair[0][1] % 2) for pair in pairs]
         try:
             return [one for pair in self._cluster.map(_run_pair, turns, deadline) for one in pair]
         except TimeoutError:
             raise OutOfTime from None
 
 
-def _run_pair(course: Course, jobs: list[Job], backwards: int) -> list[Outcome]:
+def _run_pair(experiment: Experiment, jobs: list[Job], backwards: int) -> list[RunResult]:
     step = -1 if backwards else 1
-    return Local()(course, jobs[::step], math.inf)[::step]
+    return Local()(experiment, jobs[::step], math.inf)[::step]
 
 
-def run(course: Course, source: str, seed: int, deadline: float = math.inf) -> Outcome:
-    settings, mark = course.settings, course.marker
-    job = {"name": RECIPE, "source": source, "seed": seed, "texts": course.training}
-    job |= {"task": settings.task, "seconds": settings.seconds, "backend": settings.backend}
+def run(experiment: Experiment, source: str, seed: int, deadline: float = math.inf) -> RunResult:
+    """The child is sent the training data, and then inputs. The right answers stay here."""
+    settings, task = experiment.settings, experiment.task
     with _child(settings, deadline) as child:
         try:
-            child.send(job)
+            child.send((task.only("training"), Script(RECIPE, source), seed, settings))
             facts = child.wait_for("scoring")
             if facts["seconds"] > 1.1 * settings.seconds + 1:
                 raise _Crash(
@@ -129,12 +115,15 @@ def run(course: Course, source: str, seed: int, deadline: float = math.inf) -> O
                 )
             child.check_memory(facts["memory_mb"])
             with threadpool_limits(1, "blas"):
-                score, collapsed = mark(child.call)
+                score = task.score(child, experiment.split)
+                value, collapsed = float(score.value), score.collapsed
+            if not math.isfinite(value):
+                raise _Crash(f"its score is {value}")
         except _Crash as crash:
-            return Outcome(seed, error=brief(str(crash)))
+            return RunResult(seed, error=brief(str(crash)))
         except (ValueError, IndexError, TypeError) as error:
-            return Outcome(seed, error=brief(f"its outputs cannot be scored: {error}"))
-    return Outcome(seed, score, collapsed=collapsed, **facts)
+            return RunResult(seed, error=brief(f"its outputs cannot be scored: {error}"))
+    return RunResult(seed, value, collapsed=collapsed, **facts)
 
 
 @contextlib.contextmanager

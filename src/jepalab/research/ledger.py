@@ -1,10 +1,44 @@
 """A trial's record, and its row in `results_jepa.tsv`."""
 
+import json
 import re
 from dataclasses import dataclass, field
 from typing import Any
 
+from jepalab.words import decimals
+
 HEADER = "commit\tscore\tmemory_mb\tstatus\tdescription\teffect\tinterval\n"
+
+
+@dataclass(frozen=True)
+class RunResult:
+    """Of training one recipe on one seed."""
+
+    seed: int
+    score: float | None = None
+    error: str = ""
+    collapsed: bool = False
+    seconds: float = 0
+    steps: int = 0
+    cores: float = 0  # processor time over wall time while training: low on a busy machine
+    memory_mb: float = 0
+    device: str = ""
+
+
+@dataclass(frozen=True)
+class Finish:
+    """The first recipe against the best, on the test data."""
+
+    metric: str
+    first_commit: str
+    best_commit: str
+    first_score: float
+    best_score: float
+    gain: float
+    interval: list[float]
+    runs: int
+    earlier_looks: int
+    verdict: str
 
 
 @dataclass
@@ -16,12 +50,19 @@ class Trial:
     status: str = "crash"
     reason: str = ""
     score: float | None = None
-    effect: float | None = None  # in points; positive is better
+    effect: float | None = None  # in the metric's unit; positive is better
     interval: list[float] | None = None
     memory_mb: float | None = None
-    candidate: list[dict[str, Any]] = field(default_factory=list)  # each run's outcome
-    incumbent: list[dict[str, Any]] = field(default_factory=list)
+    candidate: list[RunResult] = field(default_factory=list)
+    incumbent: list[RunResult] = field(default_factory=list)
     time: str = ""
+
+    @classmethod
+    def parse(cls, line: bytes) -> "Trial":
+        fields = json.loads(line)
+        for side in ("candidate", "incumbent"):
+            fields[side] = [RunResult(**run) for run in fields.get(side, ())]
+        return cls(**fields)
 
     @property
     def description(self) -> str:
@@ -29,7 +70,7 @@ class Trial:
 
     def row(self) -> str:
         def number(value: float | None, digits: int = 3) -> str:
-            return "" if value is None else f"{value:.{digits}f}"
+            return "" if value is None else decimals(value, places=digits)
 
         # A spreadsheet would run a cell that starts like a formula, and join cells after a quote.
         text = re.sub(r"^(?=[-=+@])", "'", self.description.replace('"', "'"))

@@ -6,9 +6,7 @@ from collections.abc import Iterator
 from jepalab.research.ledger import plan_lines
 from jepalab.research.workspace import PLAN, RECIPE, Workspace
 
-# The rest of jepalab can reach the grammar, the ceiling, the evaluator or the held-out data.
-_OPEN = ("nn", "code.batches", "code.vocabulary", "code.project.batches", "code.recipes")
-_CLOSED = ("prepare_jepa", "importlib", "runpy", "pkgutil", "__import__")
+_CLOSED = ("prepare_jepa", "task_jepa", "importlib", "runpy", "pkgutil", "__import__")
 
 
 def objection(workspace: Workspace) -> str | None:
@@ -36,12 +34,12 @@ def objection(workspace: Workspace) -> str | None:
         ):
             continue  # a trial does not run this
         for line, name in _imports(statement):
-            top, _, rest = name.partition(".")
-            is_open = any(f"{rest}.".startswith(f"{allowed}.") for allowed in _OPEN)
+            top, allowed = name.partition(".")[0], workspace.task_class.open_modules
+            is_open = any(f"{name}.".startswith(f"{module}.") for module in allowed)
             if top in _CLOSED or name == "sys.modules" or (top == "jepalab" and not is_open):
                 return (
-                    f"{RECIPE}:{line}: {name} is closed to a recipe, since it leads to the ceiling,"
-                    " the evaluator or the held-out data"
+                    f"{RECIPE}:{line}: {name} is closed to a recipe, since it leads to the answers"
+                    " or the held-out data"
                 )
     return None
 

@@ -3,7 +3,6 @@
 import logging
 import math
 from collections.abc import Callable, Iterator
-from dataclasses import asdict
 from statistics import fmean, median
 from typing import Any
 
@@ -12,11 +11,12 @@ import numpy as np
 from jepalab.arguments import checked
 from jepalab.errors import InputError, check_seed
 from jepalab.folders import AnyPath
-from jepalab.research import creation, gate, rules
-from jepalab.research.harness import Course, Local, Outcome, Runner
-from jepalab.research.ledger import Trial, describe
-from jepalab.research.tasks import TASKS
+from jepalab.research import gate, rules
+from jepalab.research.harness import Experiment, Local, Runner
+from jepalab.research.ledger import RunResult, Trial, describe
 from jepalab.research.workspace import PLAN, RECIPE, Workspace
+from jepalab.training.task import Metric
+from jepalab.words import decimals
 
 _REMEMBERED = 20  # of the incumbent's latest runs
 _AS_FREE = 0.95  # of the processor time that those had
@@ -26,21 +26,26 @@ log = logging.getLogger(__name__)
 
 @checked
 def try_edit(
-    folder: AnyPath = ".",
-    *,
-    seed: int | None = None,
-    runner: Runner | None = None,
-    deadline: float = math.inf,
+    folder: AnyPath = ".", *, seed: int | None = None, runner: Runner | None = None
 ) -> dict[str, Any]:
-    """Judge the present edit against the best recipe so far. `effect` is its gain in points.
+    """Judge the present edit against the best recipe so far. `effect` is its gain.
 
     Seeds are fresh unless `seed` fixes them. A refused edit changes nothing and is not logged.
     """
-    workspace = Workspace(folder)
+    outcome = run_trial(Workspace(folder), seed, runner)
+    if isinstance(outcome, Trial):
+        return outcome.summary()
+    nothing = {"effect": None, "interval": None, "runs": 0, "incumbent_runs": 0}
+    return {"status": "refused", "reason": outcome} | nothing
+
+
+def run_trial(
+    workspace: Workspace, seed: int | None, runner: Runner | None, deadline: float = math.inf
+) -> Trial | str:
+    """The trial, or the reason why the edit is refused."""
     with workspace.exclusive():
         if reason := rules.objection(workspace):
-            nothing = {"effect": None, "interval": None, "runs": 0, "incumbent_runs": 0}
-            return {"status": "refused", "reason": reason} | nothing
+            return reason
         plan, trials, git = workspace.plan(), workspace.trials(), workspace.git
         seeds = fresh_seeds(seed, len(trials))
         git.commit(f"Plan: {describe(plan)}", PLAN)
@@ -48,15 +53,15 @@ def try_edit(
             len(trials) + 1, git.commit(f"Try: {describe(plan)}", RECIPE), workspace.best(), plan
         )
         sources = [source_at(workspace, commit) for commit in (trial.commit, trial.against)]
-        course, runner = course_of(workspace, "validation"), runner or Local()
+        experiment, runner = experiment_of(workspace, "validation"), runner or Local()
 
-        def measure(order: list[tuple[int, int]]) -> list[Outcome]:
-            return runner(course, [(sources[who], seed) for who, seed in order], deadline)
+        def measure(order: list[tuple[int, int]]) -> list[RunResult]:
+            return runner(experiment, [(sources[who], seed) for who, seed in order], deadline)
 
         earlier = earlier_runs(trials, trial.against)
-        _judge(trial, measure, seeds, earlier, TASKS[workspace.settings.task].sign, runner.at_once)
+        _judge(trial, measure, seeds, earlier, workspace.task_class.metric, runner.at_once)
         workspace.record(trial)
-    return trial.summary()
+    return trial
 
 
 def fresh_seeds(seed: int | None, salt: int) -> Iterator[int]:
@@ -68,32 +73,27 @@ def source_at(workspace: Workspace, commit: str) -> str:
     return workspace.git.show(commit, RECIPE).decode("utf-8-sig", "replace")
 
 
-def course_of(workspace: Workspace, split: str) -> Course:
-    found = creation.documents(workspace)
-    training, held = (
-        tuple(one.source.text for one in found if one.split == side) for side in ("training", split)
-    )
-    return Course(workspace.settings, split, training, held)
+def experiment_of(workspace: Workspace, split: str) -> Experiment:
+    return Experiment(workspace.settings, workspace.task().only("training", split), split)
 
 
-def earlier_runs(trials: list[Trial], commit: str) -> list[Outcome]:
+def earlier_runs(trials: list[Trial], commit: str) -> list[RunResult]:
     """A recipe's runs as the incumbent. Those that made it one were picked for being high."""
-    runs = [run for one in trials if one.against == commit for run in one.incumbent]
-    return [Outcome(**run) for run in runs[-_REMEMBERED:]]
+    return [run for one in trials if one.against == commit for run in one.incumbent][-_REMEMBERED:]
 
 
 def _judge(
     trial: Trial,
-    measure: Callable[[list[tuple[int, int]]], list[Outcome]],
+    measure: Callable[[list[tuple[int, int]]], list[RunResult]],
     seeds: Iterator[int],
-    earlier: list[Outcome],
-    sign: int,
+    earlier: list[RunResult],
+    metric: Metric,
     at_once: int,
 ) -> None:
     """Fill in the trial. Runs are asked for as (0 for the candidate or 1, seed)."""
-    ours: list[Outcome] = []
-    theirs: list[Outcome] = []
-    waiting: list[tuple[int, Outcome]] = []
+    ours: list[RunResult] = []
+    theirs: list[RunResult] = []
+    waiting: list[tuple[int, RunResult]] = []
     decision = None
     while not decision:
         if not waiting:
@@ -109,7 +109,7 @@ def _judge(
             waiting = list(zip((who for who, _ in order), measure(order), strict=True))
         who, outcome = waiting.pop(0)
         (theirs if who else ours).append(outcome)
-        shown = outcome.error or f"{outcome.score:.3f}"
+        shown = outcome.error or decimals(outcome.score or 0, places=3)
         log.info("%s, seed %d: %s", "incumbent" if who else "candidate", outcome.seed, shown)
         if who and outcome.error:
             raise InputError(
@@ -120,10 +120,10 @@ def _judge(
             break
         if len(theirs) > len(ours) or (waiting and len(ours) > len(theirs)):
             continue
-        evidence = _evidence(ours, theirs, earlier, sign)
+        evidence = _evidence(ours, theirs, earlier, metric.sign)
         decision = evidence.decision()
 
-    trial.candidate, trial.incumbent = list(map(asdict, ours)), list(map(asdict, theirs))
+    trial.candidate, trial.incumbent = ours, theirs
     if ours[-1].error:
         trial.status, trial.reason = "crash", ours[-1].error
         return
@@ -136,16 +136,16 @@ def _judge(
     trial.effect, trial.interval = evidence.effect(), evidence.interval() or None
     runs = f"{len(ours)} run{'s' * (len(ours) > 1)}"
     if decision == "keep":
-        trial.reason = f"better by {trial.effect:.3g} points over {runs} of each"
+        trial.reason = f"better by {metric.amount(trial.effect)} over {runs} of each"
     elif trial.effect < 0:
         sure = "" if trial.interval and trial.interval[1] < 0 else ", which may be noise"
-        trial.reason = f"{-trial.effect:.3g} points worse after {runs}{sure}"
+        trial.reason = f"{metric.amount(-trial.effect)} worse after {runs}{sure}"
     else:
         trial.reason = f"no gain that stands out from the noise after {runs}"
 
 
 def _evidence(
-    ours: list[Outcome], theirs: list[Outcome], earlier: list[Outcome], sign: int
+    ours: list[RunResult], theirs: list[RunResult], earlier: list[RunResult], sign: int
 ) -> gate.Evidence:
     alike = [one for one in earlier if {one.device} == {run.device for run in ours}]
     # Earlier runs say nothing about a candidate that has had less of the machine than they had.

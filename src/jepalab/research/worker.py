@@ -2,28 +2,28 @@
 
 import sys
 import time
+from collections.abc import Callable
 from multiprocessing.connection import Connection
-from pathlib import Path
-from typing import Any
+from typing import TypeVar
 
-from jepalab.code import files, loop, reader, training
-from jepalab.code.recipe import Recipe
-from jepalab.code.stored import Training
 from jepalab.errors import InputError
 from jepalab.machine import peak_memory_mb, processor, usable_cores
+from jepalab.nn.backend import get_backend
+from jepalab.training.learner import Learner
+from jepalab.training.loop import Clock
+from jepalab.training.recipe import Model, Recipe
+
+Result = TypeVar("Result")
 
 _FREE_SECONDS = 0.5  # of a recipe's own set-up; the rest comes out of its budget
 
 
 def serve(line: Connection) -> None:
     """Each message is a stage that has been reached, and what goes with it."""
-    job = line.recv()
-    on_gpu = training.on_gpu(job["backend"])
-    documents = [files.Document(Path(), reader.read(text), "training") for text in job["texts"]]
+    task, script, seed, settings = line.recv()
+    backend, own = get_backend(settings.backend), 0.0
 
-    own = 0.0
-
-    def timed(work: Any) -> Any:
+    def timed(work: Callable[[], Result]) -> Result:
         nonlocal own
         line.send(("set-up", own))
         began, result = time.perf_counter(), work()
@@ -31,31 +31,25 @@ def serve(line: Connection) -> None:
         line.send(("compiling", None))
         return result
 
-    recipe = timed(lambda: Recipe(job["name"], job["source"], job["task"], {}, on_gpu))
-    if recipe.ranks != bool(documents):
-        raise InputError(
-            f"{job['name']}: a recipe has `rank` if, and only if, its task is real code"
-        )
-    model, batcher = training.start(
-        recipe, job["task"].replace("real", "mask"), documents, job["seed"], job["backend"]
-    )
+    recipe = timed(lambda: Recipe(script, task.preset(), {}, backend.is_cuda))
+    recipe.require(task.functions)
+    task.for_recipe(recipe)
+    model = Model(recipe, backend, task.problem(), seed)
     model.state = timed(model.first_state)
 
-    clock = Training(job["seconds"], None, seconds=max(own - _FREE_SECONDS, 0))
-    marks: list[float] = []
-
-    def ready() -> None:
-        line.send(("training", None))
-        marks.extend((time.perf_counter(), time.process_time()))
-
-    loop.run_loop(loop.Trainee(model, batcher), clock, ready=ready)
-    cores = (time.process_time() - marks[1]) / (time.perf_counter() - marks[0])
+    clock = Clock(settings.seconds, None, seconds=max(own - _FREE_SECONDS, 0))
+    learner = Learner([model], [task.batches(recipe, seed, backend.is_cuda)], clock)
+    line.send(("training", None))
+    began, used = time.perf_counter(), time.process_time()
+    for _ in learner:
+        pass
     facts = {
         "seconds": clock.seconds,
         "steps": clock.steps,
-        "cores": cores,
-        "device": f"{model.backend.device}, {usable_cores()} cores of {processor()}",
+        "cores": (time.process_time() - used) / (time.perf_counter() - began),
+        "device": f"{backend.device}, {usable_cores()} cores of {processor()}",
     }
+    learner.hand_back()
     line.send(("scoring", facts | {"memory_mb": peak_memory_mb()}))
     while True:
         line.send(("answer", model.call(*line.recv())))

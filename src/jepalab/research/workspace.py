@@ -6,12 +6,15 @@ import time
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, contextmanager
 from dataclasses import asdict, dataclass, field
+from functools import cached_property
 from pathlib import Path
 
 from jepalab.errors import InputError
-from jepalab.folders import AnyPath, locked, write_atomically
+from jepalab.folders import AnyPath, locked, path_from, write_atomically
 from jepalab.research.git import Repository
-from jepalab.research.ledger import HEADER, Trial
+from jepalab.research.ledger import HEADER, Finish, Trial
+from jepalab.training.scripts import Script
+from jepalab.training.task import Task, shipped_task, task_in
 from jepalab.words import brief
 
 FORMAT = 1
@@ -22,14 +25,14 @@ SETTINGS, TRIALS, FINISHES = (
     ".jepalab/trials.jsonl",
     ".jepalab/finishes.jsonl",
 )
-FIXED = (PREPARE, SETTINGS)
+TASK = "task_jepa.py"  # only for a task that is not shipped
 
 log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
 class Settings:
-    task: str  # mask, value or real
+    task: str  # its name
     seconds: float
     memory_mb: int
     backend: str | None = None  # None: the default of the machine that runs it
@@ -61,6 +64,22 @@ class Workspace:
         except (json.JSONDecodeError, KeyError, TypeError) as error:
             raise InputError(f"{self.folder / SETTINGS} is damaged: {error}") from error
 
+    @cached_property
+    def fixed(self) -> tuple[str, ...]:
+        """The files that no trial may change."""
+        has_task = self.git.text("ls-tree", "--name-only", self.git.root, "--", TASK)
+        return (PREPARE, SETTINGS, TASK) if has_task else (PREPARE, SETTINGS)
+
+    @cached_property
+    def task_class(self) -> type[Task]:
+        if TASK in self.fixed:
+            return task_in(Script(TASK, self.git.show(self.git.root, TASK).decode()))
+        return shipped_task(self.settings.task)
+
+    def task(self) -> Task:
+        paths = [path_from(self.folder, data)] if (data := self.settings.data) else []
+        return self.task_class.from_copy(paths, self.folder / "data", self.settings.splits)
+
     def read(self, name: str) -> bytes:
         """The file as it is now; empty if it is gone."""
         path = self.folder / name
@@ -71,11 +90,12 @@ class Workspace:
 
     def trials(self) -> list[Trial]:
         try:
-            return [
-                Trial(**json.loads(line)) for line in self.git.show("HEAD", TRIALS).splitlines()
-            ]
+            return list(map(Trial.parse, self.git.show("HEAD", TRIALS).splitlines()))
         except (json.JSONDecodeError, TypeError) as error:
             raise InputError(f"{self.folder / TRIALS} is damaged: {error}") from error
+
+    def finishes(self) -> list[Finish]:
+        return [Finish(**json.loads(x)) for x in self.git.show("HEAD", FINISHES).splitlines()]
 
     def best(self) -> str:
         """The commit of the best recipe so far."""
@@ -89,7 +109,7 @@ class Workspace:
 
         return [
             name
-            for name in FIXED
+            for name in self.fixed
             if lines(self.read(name)) != lines(self.git.show(self.git.root, name))
         ]
 
@@ -113,7 +133,7 @@ class Workspace:
             working.touch()
             try:
                 if journal.exists():
-                    self.record(Trial(**json.loads(journal.read_bytes())))
+                    self.record(Trial.parse(journal.read_bytes()))
                 yield
             finally:
                 self.git.held = ()

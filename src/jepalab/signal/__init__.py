@@ -5,22 +5,11 @@ from typing import TYPE_CHECKING
 from jepalab.lazy import exports
 
 if TYPE_CHECKING:
-    from jepalab.signal.codes import encode
-    from jepalab.signal.findings import anomalies
-    from jepalab.signal.forecasting import forecast
-    from jepalab.signal.many import each
-    from jepalab.signal.pump import example
-    from jepalab.signal.stored import fit
+    from jepalab.signal.codes import encode as encode
+    from jepalab.signal.detection.findings import anomalies as anomalies
+    from jepalab.signal.detection.stored import fit as fit
+    from jepalab.signal.many import each as each
+    from jepalab.signal.prediction.forecasts import forecast as forecast
+    from jepalab.signal.pump import example as example
 
-__all__ = ["anomalies", "each", "encode", "example", "fit", "forecast"]
-__getattr__ = exports(
-    __name__,
-    {
-        "codes": ["encode"],
-        "findings": ["anomalies"],
-        "forecasting": ["forecast"],
-        "many": ["each"],
-        "pump": ["example"],
-        "stored": ["fit"],
-    },
-)
+__getattr__ = exports(__name__)

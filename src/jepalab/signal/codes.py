@@ -11,9 +11,9 @@ from jepalab.cube.encoder import Encoder
 from jepalab.errors import InputError, check_whole
 from jepalab.folders import AnyPath
 from jepalab.outputs import output
-from jepalab.signal.roles import Columns
-from jepalab.signal.series import count_between, load
-from jepalab.signal.sources import Source
+from jepalab.tables.roles import Columns
+from jepalab.tables.series import count_between, load
+from jepalab.tables.sources import Source
 
 _CHUNK = 2**22  # samples encoded at once
 
@@ -37,11 +37,11 @@ def encode(
     encoder = encoder or Encoder()
     size = encoder.field_size
     hop = size if hop is None else hop
-    check_whole("--hop", hop, 1, 2**40)
+    check_whole("`hop=`", hop, 1, 2**40)
     series = load(data, columns, dates=dates)
     if len(series) < size:
         raise InputError(
-            f"{series.name} is too short: {len(series)} rows, and a window has {size}; lower --dim"
+            f"{series.name} is too short: {len(series)} rows, and a window has {size}; lower `dim=`"
         )
     starts = np.arange(0, len(series) - size + 1, hop)
     check_memory("these codes", len(starts) * len(series.channels) * encoder.code_size)

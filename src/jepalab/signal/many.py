@@ -30,7 +30,7 @@ def each(
     if job == "forecast" and "horizon" not in options:
         raise InputError("a forecast needs a horizon")
     if any(map(options.get, ("plot", "scores", "out"))):
-        raise InputError("--plot, --scores and --out take one file, without --ray")
+        raise InputError("`plot=`, `scores=` and `out=` take one file, without `ray=`")
     model = options.get("model")
     if model:
         runs.load(Path(model), "signal")  # a bad one would fail every file

@@ -8,11 +8,12 @@ from matplotlib.axes import Axes
 from matplotlib.dates import AutoDateLocator, ConciseDateFormatter
 from matplotlib.figure import Figure
 
-from jepalab.arrays import Floats, Floats32
+from jepalab.arrays import Floats
 from jepalab.drawing import BLUE, GREEN, GREY, RED, plain_text, rendered
 from jepalab.outputs import Output
 from jepalab.runs import Writer
-from jepalab.signal.series import Channel, Series, count_between, runs_of
+from jepalab.signal.detection.search import Search
+from jepalab.tables.series import Channel, Series, count_between, runs_of
 
 _CHANNELS, _CLOSE_UPS, _POINTS = 6, 3, 2000
 _TITLE_LETTERS = 110  # on a line
@@ -34,20 +35,20 @@ def save(
 @plain_text()
 def anomalies(
     series: Series,
-    scores: Floats32,
-    found: list[tuple[dict[str, Any], int, int, int]],
-    result: dict[str, Any],
+    search: Search,
+    verdict: str,
     references: list[Channel],
     known: int | None,
 ) -> Figure:
     """The channels, the score, and each of the worst stretches over its nearest normal one."""
-    blamed = [one["channel"] for one, *_ in found]
+    found, scores = search.findings, search.scores
+    blamed = [one.channel for one in found]
     named = {one.name: one for one in series.channels}
     shown = [named[name] for name in dict.fromkeys([*blamed, *named])][:_CHANNELS]
     close = found[:_CLOSE_UPS]
     figure = Figure(figsize=(11, 2.2 + 1.25 * len(shown) + 2.2 * bool(close)), layout="constrained")
     # Matplotlib's own wrapping reads $...$ as a formula, whatever it is told.
-    figure.suptitle(textwrap.fill(result["verdict"], _TITLE_LETTERS, max_lines=3))
+    figure.suptitle(textwrap.fill(verdict, _TITLE_LETTERS, max_lines=3))
     grid = figure.add_gridspec(
         len(shown) + 1 + bool(close), 1, height_ratios=[1] * (len(shown) + 1) + [1.5] * bool(close)
     )
@@ -62,23 +63,28 @@ def anomalies(
         axes.tick_params(labelbottom=channel is None)
         if known:
             axes.axvspan(at[0], at[known], color=GREEN, alpha=0.08, lw=0)
-        for one, start, stop, _ in found[:100]:
-            if channel is None or one["channel"] == channel.name:
+        for one in found[:100]:
+            if channel is None or one.channel == channel.name:
                 axes.axvspan(
-                    at[start], at[stop - 1], color=RED if one["significant"] else GREY, alpha=0.3
+                    at[one.start],
+                    at[one.stop - 1],
+                    color=RED if one.significant else GREY,
+                    alpha=0.3,
                 )
         gaps = runs_of(channel.filled) if channel else np.zeros((0, 2), int)
         for start, stop in gaps[np.diff(gaps).ravel() > len(series) / 1000][:100]:
             axes.axvspan(at[start], at[stop - 1], fill=False, hatch="///", color=GREY, lw=0)
-    axes.axhline(result["threshold"], color=RED, lw=0.8, ls="--")
+    axes.axhline(search.threshold, color=RED, lw=0.8, ls="--")
     if close:
         cells = grid[-1].subgridspec(1, len(close))
-        for column, (one, start, stop, peak) in enumerate(close):
-            reference = next(c for c in references if c.name == one["channel"])
+        for column, one in enumerate(close):
+            reference = next(c for c in references if c.name == one.channel)
             own = np.shares_memory(reference.filled, named[reference.name].filled)
             axes = figure.add_subplot(cells[column])
-            _close_up(axes, series, named[reference.name], reference, own, stop - start, peak)
-            axes.set_title(f"score {one['score']:.2f}", fontsize=10, loc="left", pad=16)
+            _close_up(
+                axes, series, named[reference.name], reference, own, one.stop - one.start, one.peak
+            )
+            axes.set_title(f"score {one.score:.2f}", fontsize=10, loc="left", pad=16)
     return figure
 
 

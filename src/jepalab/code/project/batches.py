@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from jepalab.code.project import views
+from jepalab.code.project import features
 from jepalab.code.project.counts import Counts, Shortlist
 from jepalab.code.project.lexicon import Lexicon
 from jepalab.code.project.text import Text, atoms, file_of, lay_out
@@ -24,15 +24,15 @@ _SNIPPETS = 12  # one form in this many is also shown with no file around it
 class Problem:
     kinds: Ids  # for each word, the word that stands for its kind, such as "a keyword"
     holes: int  # in the training files
-    context_words: int = views.CONTEXT_WORDS
-    context_facts: int = views.CONTEXT_FACTS
-    use_words: int = views.USE_WORDS
-    common_words: int = views.COMMON_WORDS
-    facts: int = views.FACTS
+    context_words: int = features.CONTEXT_WORDS
+    context_facts: int = features.CONTEXT_FACTS
+    use_words: int = features.USE_WORDS
+    common_words: int = features.COMMON_WORDS
+    facts: int = features.FACTS
 
 
 class Holes(NamedTuple):
-    """The fields of `views.Views`, and more. Candidate 0 stands for "none of the others".
+    """The fields of `features.Features`, and more. Candidate 0 stands for "none of the others".
 
     In training, if the recipe has a setting `shards`, every field has a first axis of that length.
     With a setting `folds`, rows come in that many equal runs: run i has no `form % folds == i`.
@@ -62,7 +62,7 @@ def present(
     unused = np.float32(-1e4) * (listed.tokens == 0)
     unused[:, :1] = 0
     form = np.where(trained, _form_names(text, lexicon, places), -1).astype(np.int32)
-    seen = views.describe(text, lexicon.traits(), places, listed.tokens)
+    seen = features.describe(text, lexicon.traits(), places, listed.tokens)
     return Holes(
         *seen, log_chance, unused, form, np.zeros(len(places), np.int32), np.zeros(2, np.uint32)
     )
@@ -73,7 +73,7 @@ def _form_names(text: Text, lexicon: Lexicon, places: Ids) -> Array:
     return lexicon.traits().stem[text.ids[text.form[places] + 2]] % 1_000_003
 
 
-class Batcher:
+class HoleBatches:
     """Blocks of training batches. A block depends only on the seed and its number."""
 
     def __init__(

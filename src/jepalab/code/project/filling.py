@@ -5,15 +5,17 @@ the hole's neighbours. The JEPA then fills each shape's blanks.
 """
 
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from itertools import islice
 from typing import Any, TypeVar
 
 import numpy as np
 
+from jepalab.arrays import Floats
 from jepalab.code import reader
-from jepalab.code.masking import SPAN_CHANCES
+from jepalab.code.project.batches import Holes
+from jepalab.code.project.corpus import Corpus
 from jepalab.code.project.counts import REACH
 from jepalab.code.project.lexicon import (
     ARGUMENT,
@@ -28,9 +30,9 @@ from jepalab.code.project.lexicon import (
     VECTOR,
     Lexicon,
 )
-from jepalab.code.project.ranker import Ranker
 from jepalab.code.project.text import MARGIN, Text, lay_out
 from jepalab.code.vocabulary import Ids
+from jepalab.code.windows.masking import SPAN_CHANCES
 from jepalab.cpu.compiling import inlined, kernel
 
 Span = tuple[int, ...]  # in a shape, HOLE stands for any token but a bracket
@@ -52,7 +54,8 @@ class _Question:
 
 
 def fill(
-    model: Ranker,
+    corpus: Corpus,
+    chances_of: Callable[[Holes], tuple[Floats, Floats]],
     lexicon: Lexicon,
     texts: Iterable[tuple[Ids, int]],
     max_span: int,
@@ -63,7 +66,7 @@ def fill(
 
     Answers that will be `shown` have no string from another file, even if the run holds such.
     """
-    questions = (_ask(model, lexicon, ids, hole, max_span) for ids, hole in texts)
+    questions = (_ask(corpus.text, lexicon, ids, hole, max_span) for ids, hole in texts)
     while some := list(islice(questions, _AT_ONCE)):
         drafts = [
             (number, shape, draft)
@@ -88,8 +91,8 @@ def fill(
         ]
         rows = (
             {token: chance for token, chance in zip(*row, strict=True) if token}
-            for ranking in model.rank(text, lexicon, np.array(blanks))
-            for row in zip(ranking.tokens.tolist(), ranking.mixed.tolist(), strict=True)
+            for asked in corpus.questions(text, lexicon, np.array(blanks))
+            for row in zip(asked.tokens.tolist(), chances_of(asked.holes)[1].tolist(), strict=True)
         )
         fillings: list[dict[Span, float]] = [{} for _ in some]
         for number, shape, draft in drafts:
@@ -143,7 +146,7 @@ def _answers(question: _Question, fillings: dict[Span, float], top: int) -> dict
     return chances
 
 
-def _ask(model: Ranker, lexicon: Lexicon, ids: Ids, hole: int, max_span: int) -> _Question:
+def _ask(corpus: Text, lexicon: Lexicon, ids: Ids, hole: int, max_span: int) -> _Question:
     """Find the shapes worth filling."""
     opened, closed = (_unmatched(part).tolist() for part in (ids[:hole], ids[hole + 1 :]))
 
@@ -159,7 +162,7 @@ def _ask(model: Ranker, lexicon: Lexicon, ids: Ids, hole: int, max_span: int) ->
             (bracket,): 1e-6 for bracket in _single_brackets(question.ids, question.hole, lexicon)
         }
     if max_span > 1:
-        question.seen = _sightings(model.corpus, question, max_span)
+        question.seen = _sightings(corpus, question, max_span)
         for shape, spans in question.seen.items():
             if len(shape) > 1 or shape in weights:
                 weights[shape] = spans.total()

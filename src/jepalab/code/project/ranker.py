@@ -1,139 +1,58 @@
-"""A recipe that ranks candidates, with its weights and the corpus that its counts come from."""
+"""A model that ranks candidates, together with the corpus that lists them."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from functools import cached_property
-from typing import Any, Self
+from itertools import starmap
+from typing import Any
 
 import numpy as np
+from scipy.special import softmax
 
-from jepalab.arrays import Floats
-from jepalab.code.model import Learner, mean_by_owner
-from jepalab.code.project.batches import Batcher, Holes, Problem, present
-from jepalab.code.project.counts import CELLS, MAX_COUNTED, NO_FILE, Counts, Shortlist
-from jepalab.code.project.lexicon import FIRST_ATOM, Lexicon
-from jepalab.code.project.text import Text, file_of, lay_out
-from jepalab.code.recipe import Recipe
-from jepalab.code.vocabulary import Ids, pack_tokens, unpack_tokens
-from jepalab.errors import InputError
-from jepalab.nn.backend import Array, Backend
+from jepalab.arrays import Floats, mean_by_owner
+from jepalab.code import reader
+from jepalab.code.project import filling
+from jepalab.code.project.batches import Holes, present
+from jepalab.code.project.corpus import Corpus
+from jepalab.code.project.counts import Shortlist
+from jepalab.code.project.lexicon import HOLE
+from jepalab.code.project.text import file_of, lay_out
+from jepalab.code.task import Completions, hole_in
+from jepalab.code.vocabulary import Ids
+from jepalab.training.recipe import Predictor
 
-CANDIDATES = 80
 # Holes in one call, with candidates and without. The work on more would not fit a core's cache.
 _ROWS, _BARE_ROWS = 32, 256
-_METERED = 256  # holes that the collapse meter looks at
-_CHUNK = 4096  # holes in memory at once
 
 
 @dataclass(frozen=True)
-class Ranking:
-    """Chances [holes, candidates]. Candidate 0 is "none of the others"."""
+class Ranker:
+    model: Predictor
+    corpus: Corpus
 
-    places: Ids
-    holes: Holes
-    tokens: Ids
-    counts: Floats
-    alone: Floats
-    mixed: Floats
+    def chances(self, holes: Holes) -> tuple[Floats, Floats]:
+        """[holes, candidates], by the JEPA alone and with the counts."""
+        alone, mixed = self.apply("rank", holes)
+        return softmax(alone, axis=-1), softmax(mixed, axis=-1)
 
+    def fill(self, texts: Mapping[str, str], top: int, max_span: int) -> list[Completions]:
+        words = self.corpus.lexicon.copy()
 
-class Ranker(Learner):
-    def __init__(
-        self,
-        recipe: Recipe,
-        backend: Backend,
-        lexicon: Lexicon,
-        files: list[Ids],
-        seed: int,
-        weights: Floats | None = None,
-    ) -> None:
-        """`files` are the training files, and `weights` those of the counts, if already fitted."""
-        self.lexicon, self.files, self._weights = lexicon, files, weights
-        holes = sum(int((file >= FIRST_ATOM).sum()) for file in files)
-        if not holes:
-            raise InputError("the training files hold nothing but brackets")
-        super().__init__(recipe, backend, "mask", seed, Problem(lexicon.kinds(), holes))
+        def question(name: str, text: str) -> tuple[Ids, int]:
+            source = reader.read(text)
+            hole, ids = hole_in(name, source), words.encode(source.tokens)
+            ids[hole] = HOLE
+            return ids, hole
 
-    @classmethod
-    def of(
-        cls, recipe: Recipe, backend: Backend, files: Sequence[Sequence[str]], seed: int
-    ) -> Self:
-        lexicon = Lexicon.of(files)
-        return cls(recipe, backend, lexicon, [lexicon.encode(file) for file in files], seed)
-
-    @cached_property
-    def corpus(self) -> Text:
-        """What other files may draw on, and so without the strings."""
-        sizes, shared = np.cumsum([len(file) for file in self.files]), self.lexicon.traits().shared
-        return lay_out([shared[x] for x in self.files[: np.searchsorted(sizes, MAX_COUNTED) + 1]])
-
-    @cached_property
-    def counts(self) -> Counts:
-        return Counts(self.corpus, self._weights)
-
-    def batcher(self) -> Batcher:
-        batch, shards = self.recipe.settings.batch, self.recipe.shards
-        folds = getattr(self.recipe.settings, "folds", 1)
-        return Batcher(
-            self.files, self.lexicon, self.counts, batch, shards, max(folds, 1), self.seed
-        )
-
-    def packed(self) -> tuple[dict[str, Any], dict[str, Array]]:
-        tensors = {"counts": self.counts.weights} | pack_tokens([self.lexicon.tokens])
-        tensors |= {
-            "corpus": np.concatenate(self.files),
-            "sizes": np.array([*map(len, self.files)]),
-        }
-        return {"known": self.lexicon.known, "reads_strings": self.lexicon.reads_strings}, tensors
-
-    @classmethod
-    def unpacked(
-        cls, recipe: Recipe, backend: Backend, record: dict[str, Any], tensors: dict[str, Array]
-    ) -> Self:
-        tokens, corpus = unpack_tokens(tensors)[0], tensors["corpus"]
-        lexicon = Lexicon(tokens, record["known"], record.get("reads_strings", True))
-        # The kernels check no bounds.
-        is_known = 0 <= corpus.min() <= corpus.max() < len(lexicon.tokens)
-        if not is_known or tensors["counts"].shape != (CELLS,):
-            raise TypeError("its corpus does not fit its tokens")
-        files = np.split(corpus.astype(np.int32), tensors["sizes"].cumsum()[:-1])
-        return cls(recipe, backend, lexicon, files, record["seed"], tensors["counts"])
-
-    def batch_embeddings(self, block: Holes) -> Floats:
-        axes = block.answer.ndim
-        rows = [x.reshape(-1, *x.shape[axes:])[:_METERED] for x in block[:-1]]
-        return self.apply("predict", Holes._make([*rows, block.key.ravel()[:2]]))[0]
-
-    def rank(
-        self,
-        text: Text,
-        lexicon: Lexicon,
-        places: Ids,
-        own: Ids | None = None,
-        size: int = CANDIDATES,
-        sift: Callable[[Shortlist, Ids], Array] | None = None,
-    ) -> Iterator[Ranking]:
-        """Treat each place as a hole, a chunk at a time. `lexicon` extends the model's own.
-
-        `own` names, for each file, the training file that it is a version of. `sift` may change
-        the holes' shortlists, and gives the rows that are worth ranking.
-        """
-        own = np.full(len(text.starts), NO_FILE) if own is None else own
-        for first in range(0, len(places), _CHUNK):
-            some = places[first : first + _CHUNK].astype(np.int32)
-            listed = self.counts.shortlist(text, some, own, size, lexicon.traits().shared)
-            if sift:
-                rows = sift(listed, some)
-                some, listed = some[rows], Shortlist._make(x[rows] for x in listed)
-                if not len(some):
-                    continue
-            holes = present(text, lexicon, some, listed, own[file_of(text, some)] != NO_FILE)
-            alone, mixed = map(softmax, self.apply("rank", holes))
-            yield Ranking(some, holes, listed.tokens, listed.chance, alone, mixed)
+        asked = starmap(question, texts.items())
+        found = filling.fill(self.corpus, self.chances, words, asked, max_span, top, shown=True)
+        return [
+            ([(reader.write([words.tokens[x] for x in span]), chance) for span, chance in one], [])
+            for one in found
+        ]
 
     def embed_forms(self, forms: Sequence[Sequence[str]]) -> Floats:
         """The context encoder's mean over a hole at each token but the closing brackets."""
-        lexicon = self.lexicon.copy()
+        lexicon = self.corpus.lexicon.copy()
         text = lay_out([lexicon.encode(form) for form in forms])
         places = np.union1d(np.flatnonzero(text.end), text.starts[:-1]).astype(np.int32)
 
@@ -144,16 +63,14 @@ class Ranker(Learner):
 
         return mean_by_owner(vectors, file_of(text, places))
 
+    def check_readable(self, name: str, source: reader.Source) -> None:
+        """It reads any token."""
+
     def apply(self, name: str, holes: Holes) -> list[Floats]:
         """The outputs of the recipe's function of this name."""
         n, size = len(holes.context), _ROWS if holes.words.size else _BARE_ROWS
         whole = n - n % size
         chunks: list[Any] = [slice(first, first + size) for first in range(0, whole, size)]
         chunks += [np.arange(whole, whole + size) % n] if whole < n else []
-        outputs = [self.call(name, holes.rows(rows)) for rows in chunks]
+        outputs = [self.model.call(name, holes.rows(rows)) for rows in chunks]
         return [np.concatenate(parts)[:n] for parts in zip(*outputs, strict=True)]
-
-
-def softmax(logits: Floats) -> Floats:
-    odds = np.exp(logits - logits.max(axis=-1, keepdims=True))
-    return np.asarray(odds / odds.sum(axis=-1, keepdims=True))

@@ -11,10 +11,12 @@ import numpy as np
 from rapidfuzz import process
 from rapidfuzz.distance import OSA
 
-from jepalab.code.project import lexicon, views
+from jepalab.arrays import Floats
+from jepalab.code.project import features, lexicon
+from jepalab.code.project.corpus import Questions
 from jepalab.code.project.counts import Shortlist
 from jepalab.code.project.lexicon import Lexicon
-from jepalab.code.project.ranker import Ranker, Ranking
+from jepalab.code.project.ranker import Ranker
 from jepalab.code.project.text import Text, atoms, file_of
 from jepalab.code.vocabulary import Ids
 
@@ -35,7 +37,7 @@ _MESSAGES = {
     "operator": "may be the wrong operator; expected",
     "other": "is unlikely here; expected",
 }
-# Logistic weights of `Pair.clues`, from `benchmarks/code_slips.py`.
+# Logistic weights of `Slip.clues`, from `benchmarks/code_slips.py`.
 WEIGHTS: dict[str, dict[str, float]] = {
     "local": {
         "base": -4.47,
@@ -77,7 +79,7 @@ WEIGHTS: dict[str, dict[str, float]] = {
 
 
 @dataclass(frozen=True)
-class Pair:
+class Slip:
     """A token, and the likeliest one that it could be a slip of one kind for."""
 
     place: int
@@ -95,10 +97,10 @@ class Pair:
         return f"`{self.token}` {_MESSAGES[self.kind]} `{self.suggestion}`"
 
 
-def find(model: Ranker, words: Lexicon, text: Text, threshold: float) -> list[Pair]:
-    """The pairs that reach the threshold, worst first."""
-    slips = [pair for pair in pairs(model, words, text, atoms(text)) if pair.score >= threshold]
-    kept: list[Pair] = []
+def find(model: Ranker, words: Lexicon, text: Text, threshold: float) -> list[Slip]:
+    """The slips that reach the threshold, worst first."""
+    slips = [slip for slip in suspects(model, words, text, atoms(text)) if slip.score >= threshold]
+    kept: list[Slip] = []
     involved: set[tuple[int, str]] = set()
     for slip in sorted(slips, key=lambda slip: -slip.score):
         # One slip makes the other uses of both names look odd too.
@@ -109,7 +111,7 @@ def find(model: Ranker, words: Lexicon, text: Text, threshold: float) -> list[Pa
     return kept
 
 
-def pairs(model: Ranker, words: Lexicon, text: Text, places: Ids) -> Iterator[Pair]:
+def suspects(model: Ranker, words: Lexicon, text: Text, places: Ids) -> Iterator[Slip]:
     """A file that was trained on is judged without what it taught."""
     kinds = words.traits().kind
     is_keyword = np.isin(kinds, _KEYWORDS)
@@ -138,27 +140,34 @@ def pairs(model: Ranker, words: Lexicon, text: Text, places: Ids) -> Iterator[Pa
         return (listed.chance * itself).sum(axis=1) < _COUNTED
 
     places = places[~np.isin(kinds[text.ids[places]], _LITERALS)]
-    twins = model.counts.twins(text, words.traits().shared)
-    for ranking in model.rank(text, words, places, twins, _CANDIDATES, sift):
-        slots = (ranking.tokens == text.ids[ranking.places, None]).argmax(axis=1)
-        usable = (ranking.tokens > 0) & ~np.isin(kinds[ranking.tokens], _LITERALS)
+    twins = model.corpus.counts.twins(text, words.traits().shared)
+    for asked in model.corpus.questions(text, words, places, twins, _CANDIDATES, sift):
+        alone, mixed = model.chances(asked.holes)
+        slots = (asked.tokens == text.ids[asked.places, None]).argmax(axis=1)
+        usable = (asked.tokens > 0) & ~np.isin(kinds[asked.tokens], _LITERALS)
         rows = np.arange(len(slots))
         usable[rows, slots] = False
-        for row in np.flatnonzero(ranking.mixed[rows, slots] < _LIKELY).tolist():
-            order = np.argsort(-ranking.mixed[row])
+        for row in np.flatnonzero(mixed[rows, slots] < _LIKELY).tolist():
+            order = np.argsort(-mixed[row])
             others = order[usable[row, order]].tolist()
-            yield from _likeliest(ranking, row, slots[row], others, words, text)
+            yield from _likeliest(asked, (alone, mixed), row, slots[row], others, words, text)
 
 
 def _likeliest(
-    ranking: Ranking, row: int, slot: int, others: list[int], words: Lexicon, text: Text
-) -> Iterator[Pair]:
-    names = [words.tokens[number] for number in ranking.tokens[row].tolist()]
-    facts, place, token = ranking.holes.facts[row], int(ranking.places[row]), names[slot]
+    asked: Questions,
+    chances: tuple[Floats, Floats],
+    row: int,
+    slot: int,
+    others: list[int],
+    words: Lexicon,
+    text: Text,
+) -> Iterator[Slip]:
+    names = [words.tokens[number] for number in asked.tokens[row].tolist()]
+    facts, place, token = asked.holes.facts[row], int(asked.places[row]), names[slot]
     is_new = not (
-        facts[slot, views.EARLIER] or facts[slot, views.LATER] or ranking.counts[row, slot]
+        facts[slot, features.EARLIER] or facts[slot, features.LATER] or asked.counts[row, slot]
     )
-    bound = facts[:, views.BOUND].tolist()
+    bound = facts[:, features.BOUND].tolist()
     family = set().union(*(x for x in _FAMILIES if token in x))
     best: dict[str, int] = {}
     for other in others:
@@ -172,14 +181,14 @@ def _likeliest(
             best.setdefault("other", other)
 
     def in_form(at: int) -> float:
-        return float(facts[at, views.FORM_EARLIER]) + float(facts[at, views.FORM_LATER])
+        return float(facts[at, features.FORM_EARLIER]) + float(facts[at, features.FORM_LATER])
 
-    alone, mixed, counts = (x[row].tolist() for x in (ranking.alone, ranking.mixed, ranking.counts))
+    alone, mixed, counts = (x[row].tolist() for x in (*chances, asked.counts))
     for kind, other in best.items():
         suggestion = names[other]
         clues = {
             "base": 1,
-            "judged by one model": ranking.holes.form[row] >= 0,
+            "judged by one model": asked.holes.form[row] >= 0,
             "its chance": math.log(alone[slot] + _NEW_SHARE * alone[0] + 1e-7),
             "its count": math.log(counts[slot] + 1e-4),
             "rival's chance": math.log(alone[other] + 1e-6),
@@ -193,7 +202,7 @@ def _likeliest(
             "plural": token == suggestion + "s" or suggestion == token + "s",
             "two edits": OSA.distance(token, suggestion, score_cutoff=1) > 1,
         }
-        yield Pair(place, token, suggestion, kind, clues)
+        yield Slip(place, token, suggestion, kind, clues)
 
 
 def _is_typo(token: str, meant: str) -> bool:

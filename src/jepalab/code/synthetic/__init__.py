@@ -1,0 +1,1 @@
+"""Clojure drawn from a grammar, whose best possible answers are known."""

@@ -1,0 +1,1 @@
+"""What a trained code run is used for. One file a command."""

@@ -1,0 +1,143 @@
+"""`signal anomalies`: read, search, and say where, when and in which channel."""
+
+import io
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+import polars as pl
+
+from jepalab import runs
+from jepalab.arguments import checked
+from jepalab.arrays import Floats32
+from jepalab.errors import InputError, check_range, check_seed
+from jepalab.folders import AnyPath
+from jepalab.outputs import MAKER, Output, output
+from jepalab.signal.detection import normal, stored
+from jepalab.signal.detection.search import Finding, Search, search
+from jepalab.tables.roles import Columns
+from jepalab.tables.series import Series, load, runs_of
+from jepalab.tables.sources import Source
+
+PICTURES = (".png", ".svg", ".pdf")
+_TABLES = (".csv", ".npy", ".parquet")
+MAX_TOP = 10_000
+
+
+@checked
+def anomalies(
+    data: Source,
+    *,
+    columns: Columns = (),
+    train: Any = None,
+    model: AnyPath | None = None,
+    top: int | None = None,
+    labels: str | int | None = None,
+    plot: AnyPath | None = None,
+    scores: AnyPath | None = None,
+    out: AnyPath | None = None,
+    force: bool = False,
+    dates: str | None = None,
+    seed: int = 0,
+    watch: Callable[[float, str], None] | None = None,
+) -> dict[str, Any]:
+    """The stretches least like normal, worst first, and `scores`, an array with one for each row.
+
+    Normal is the first `train` rows (or those before that date), a stored `model`, or else the rest
+    of the data.
+    """
+    if train is not None and model is not None:
+        raise InputError("`train=` and `model=` both say what is normal; give one")
+    if top is not None:
+        check_range("`top=`", top, 1, MAX_TOP)
+    with runs.claim_any(out, force, model) as run:  # first: other outputs may go in its folder
+        picture = None if plot is None else output(plot, PICTURES, force, data)
+        table = None if scores is None else output(scores, _TABLES, force, data)
+        kept = None if model is None else stored.load(model)
+        series = (kept.open if kept else load)(data, columns, labels, dates)
+        known = None if train is None else series.normal_samples(train, leave=8)
+        encode = (kept.encoder if kept else normal.reservoir(check_seed(seed))).encode
+        found = search(series, encode, kept, known, top, watch=watch)
+        result = _result(series, found, kept, known)
+        if picture or run:
+            from jepalab.signal import pictures
+
+            references = kept.channels if kept else [one[:known] for one in series.channels]
+            figure = pictures.anomalies(series, found, result["verdict"], references, known)
+            pictures.save(figure, picture, run, "anomalies", result)
+        if table:
+            _write_scores(table, series, found.scores, found.blame)
+    return result | {"scores": series.timeline.by_row(found.scores)}
+
+
+def _result(
+    series: Series, found: Search, kept: stored.NormalModel | None, known: int | None
+) -> dict[str, Any]:
+    normal_part = f"the first {known:,} samples" if known else "the rest"
+    result = series.describe() | {
+        "anomalies": [
+            {key: getattr(one, key) for key in ("score", "significant", "channel", "kind")}
+            | series.stretch(one.start, one.stop, peak=one.peak)
+            for one in found.findings
+        ],
+        "threshold": found.threshold,
+        "normal": str(kept.folder) if kept else normal_part,
+        "windows": found.windows,
+        "labels": _tally(series, found.findings, known or 0),
+    }
+    return result | {"verdict": _verdict(result)}
+
+
+def _tally(series: Series, found: list[Finding], first: int) -> dict[str, int] | None:
+    """A hit is a labelled stretch that a listed one overlaps."""
+    if series.labels is None:
+        return None
+    listed = np.zeros(len(series), bool)
+    for one in found:
+        listed[one.start : one.stop] = True
+    events = [(start, stop) for start, stop in runs_of(series.labels) if stop > first]
+    hits = sum(bool(listed[start:stop].any()) for start, stop in events)
+    false = sum(not series.labels[one.start : one.stop].any() for one in found)
+    return {
+        "labelled": len(events),
+        "hits": hits,
+        "misses": len(events) - hits,
+        "false_alarms": false,
+    }
+
+
+def _verdict(result: dict[str, Any]) -> str:
+    count = sum(one["significant"] for one in result["anomalies"])
+    if not count:
+        return "Nothing is significantly unlike normal."
+    one = result["anomalies"][0]
+    when = f" ({one['start_time']})" if isinstance(one.get("start_time"), str) else ""
+    how_many = (
+        "One stretch is unlike normal:"
+        if count == 1
+        else f"{count:,} stretches are unlike normal; the worst is"
+    )
+    return f"{how_many} rows {one['start']} to {one['end']}{when}, in {one['channel']}."
+
+
+def _write_scores(table: Output, series: Series, worst: Floats32, blame: Any) -> None:
+    """Numbers alone, since a spreadsheet would run a column name such as =1+1."""
+    line = series.timeline
+    with table.open() as file:
+        if table.kind == "npy":
+            np.save(file, line.by_row(worst))
+            return
+        columns = {"row": np.arange(len(series)) if line.rows is None else line.rows}
+        columns |= {} if line.times is None else {"time": line.times}
+        filled = np.logical_or.reduce([one.filled for one in series.channels])
+        frame = pl.DataFrame(columns | {"score": worst, "channel": blame, "filled": filled})
+        frame = (
+            frame.filter(pl.col("row") >= 0)
+            .sort("row")
+            .with_columns(pl.col("score").fill_nan(None))
+        )
+        if table.kind == "csv":
+            frame.write_csv(file)
+        else:  # through memory, since Polars reports a full disk as an error of its own
+            frame.write_parquet(packed := io.BytesIO(), metadata={"creator": MAKER})
+            file.write(packed.getbuffer())

@@ -1,0 +1,1 @@
+"""Forecasting: the methods, the choice among them, and the backtest."""

@@ -1,0 +1,163 @@
+"""Cells of text to numbers and timestamps, however they are spelled."""
+
+import re
+import unicodedata
+from collections.abc import Iterable
+from typing import Any
+
+import numpy as np
+import polars as pl
+from numpy.typing import NDArray
+
+from jepalab.errors import InputError
+
+Stamps = NDArray[np.datetime64]
+
+BLANKS = frozenset(("", "-", "--", "?", "na", "n/a", "#n/a", "nan", "nat", "null", "none"))
+_TRUTHS = {"true": 1.0, "false": 0.0, "yes": 1.0, "no": 0.0}
+_DECORATION = r"[\s'\u2019%$€£]|°[CF]?"
+_NEGATIVE = r"^(?:\(([\d.,]+)\)|([\d.,]+)-)$"  # as accountants write it: (1.5) or 1.5-
+_PLAIN = re.compile(r"-?[0-9]+(\.[0-9]+)?")
+_POINT = r"[-+]?(?:[1-9]\d{0,2}(?:,\d{3})+|\d*)(?:\.\d*)?(?:[eE][-+]?\d+)?"
+_COMMA = r"[-+]?(?:[1-9]\d{0,2}(?:\.\d{3})+|\d*)(?:,\d*)?(?:[eE][-+]?\d+)?"
+
+_CLOCK = re.compile(
+    r"\d\d?:\d\d(?P<seconds>:\d\d(?:[.,]\d+)?)?(?P<noon> ?[AP]M)?"
+    r"(?P<zone> ?(?:Z|[-+]\d\d(?::?\d\d)?))?(?P<utc> ?(?:UTC|GMT))?$",
+    re.IGNORECASE,
+)
+_MONTH = re.compile(r"\b(?:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*", re.IGNORECASE)
+_WEEKDAY = re.compile(r"\b(?:mon|tue|wed|thu|fri|sat|sun)[a-z]*", re.IGNORECASE)
+_MOST_SPELLINGS = 8  # tried in one batch of a column
+
+
+def _bare(cell: str) -> str:
+    bare = re.sub(_DECORATION, "", unicodedata.normalize("NFKC", cell)).replace("\u2212", "-")
+    return re.sub(_NEGATIVE, r"-\1\2", bare)
+
+
+def is_number(cell: str) -> bool:
+    if _PLAIN.fullmatch(cell):
+        return True
+    bare = _bare(cell)
+    digits = re.search(r"^[-+.,]*\d", bare) and re.fullmatch(f"{_POINT}|{_COMMA}", bare)
+    return bool(digits) or bare.lower().lstrip("-+") in (*_TRUTHS, "inf")
+
+
+def has_decimal_comma(cells: Iterable[str], separator: str, where: str) -> bool:
+    """Judge a file by its numbers. Only the likes of 1,234 and 1.234 can be read both ways."""
+    bare = [_bare(cell) for cell in cells if is_number(cell)]
+    marked = [cell for cell in bare if "," in cell or "." in cell]
+    comma, point = (sum(not re.fullmatch(other, c) for c in marked) for other in (_POINT, _COMMA))
+    if comma or point or not marked:
+        return comma > point
+    with_comma = next((cell for cell in marked if "," in cell), None)
+    if with_comma is None or separator == ";":
+        return with_comma is not None
+    if any(re.fullmatch(r"[-+]?\d{3}", cell) for cell in bare):
+        return False  # 987 beside 1,234
+    raise InputError(
+        f"{where}: the comma in {with_comma!r} may be a decimal mark or a thousands separator;"
+        " save the numbers with decimal points and no separators"
+    )
+
+
+def numbers(cells: pl.Series, decimal_comma: bool) -> pl.Series:
+    """Null where a cell is no number."""
+    if not decimal_comma:
+        plain = cells.cast(pl.Float64, strict=False)
+        if plain.null_count() == cells.null_count():
+            return plain
+    bare = (
+        cells.str.normalize("NFKC")
+        .str.replace_all(_DECORATION, "")
+        .str.replace("\u2212", "-", literal=True)
+        .str.replace(_NEGATIVE, "-${1}${2}")
+    )
+    style, grouping = (_COMMA, ".") if decimal_comma else (_POINT, ",")
+    if bare.str.contains(grouping, literal=True).any():
+        ungrouped = bare.str.replace_all(grouping, "", literal=True)
+        bare = ungrouped.zip_with(bare.str.contains(f"^{style}$"), bare)
+    parsed = bare.str.replace(",", ".", literal=True).cast(pl.Float64, strict=False)
+    if parsed.null_count() == cells.null_count():
+        return parsed
+    truths = bare.str.to_lowercase().replace_strict(_TRUTHS, default=None, return_dtype=pl.Float64)
+    return parsed.fill_null(truths)
+
+
+def stamp_format(cell: str, order: str = "dmy") -> str | None:
+    """The strptime format of a date, a time of day or both; `order` settles the likes of 1/2/24."""
+    date, clock = cell, ""
+    if match := _CLOCK.search(cell):
+        date = cell[: match.start()]
+        clock = ("%I:%M" if match["noon"] else "%H:%M") + (":%S%.f" if match["seconds"] else "")
+        clock += re.sub("[A-Z]+", "%p", (match["noon"] or "").upper())
+        clock += re.sub(r"\S+", "%#z", match["zone"] or "") + (match["utc"] or "")
+        if not date:
+            return clock
+    date = _MONTH.sub("%B", _WEEKDAY.sub("%A", date))
+    sizes = list(map(len, re.findall(r"\d+", date)))
+    if "%B" in date:
+        parts = {1: "y", 2: "yd" if sizes[:1] == [4] else "dy"}.get(len(sizes), "")
+    elif sizes[:1] == [4]:
+        parts = "ymd" if len(sizes) == 3 else "ym" if re.fullmatch(r"\d+[-/]\d\d", date) else ""
+    else:
+        parts = order if len(sizes) == 3 else ""
+    if not parts or not re.fullmatch(r"(?:[-/., \dT]|%[AB])+", date):
+        return None
+    if any(size > 2 and (part, size) != ("y", 4) for part, size in zip(parts, sizes, strict=True)):
+        return None
+    codes = iter(parts)
+    return (
+        re.sub(r"\d+", lambda n: "%" + next(codes).replace("y", "yY"[len(n[0]) > 2]), date) + clock
+    )
+
+
+def date_orders(cell: str) -> tuple[str, ...]:
+    """The orders of day, month and year that give this cell different readings."""
+    if re.match(r"\d\d?\.\d\d?\.\d\d", cell):
+        return ("dmy",)  # nobody puts the month first between dots
+    orders = {stamp_format(cell, order): order for order in ("ymd", "mdy", "dmy")}
+    return tuple(order for spelling, order in orders.items() if spelling)
+
+
+def stamps(cells: pl.Series, order: str) -> Stamps:
+    """In microseconds, NaT where a cell is none. Zoned ones are in UTC; bare times, in 1970."""
+    found = np.full(len(cells), np.datetime64("NaT", "us"))
+    left = cells.is_not_null().arg_true().to_numpy()
+    for _ in range(_MOST_SPELLINGS):
+        rest = cells.gather(left)
+        spellings = (stamp_format(cell, order) for cell in rest.head(100))
+        if not (spelling := next(filter(None, spellings), None)):
+            break
+        if "%.f" in spelling and rest.str.contains(r":\d\d,\d").any():
+            rest = rest.str.replace(r"(:\d\d),(\d)", "${1}.${2}")
+        if spelling.startswith(("%H", "%I")):
+            rest, spelling = "1970-01-01 " + rest, f"%Y-%m-%d {spelling}"
+        elif "%d" not in spelling:
+            rest, spelling = "01 " + rest, f"%d {spelling}"
+        found[left] = rest.str.to_datetime(
+            spelling, time_unit="us", strict=False, cache=False
+        ).to_numpy()
+        left = left[1:][np.isnat(found[left[1:]])]
+    return found
+
+
+def likeliest(readings: dict[str, Stamps], where: str) -> Stamps:
+    """Of a column read in several orders of day and month, the fullest and most even reading."""
+
+    def flaws(reading: Stamps) -> tuple[int, float]:
+        known = reading[~np.isnat(reading)]
+        steps: Any = np.abs(np.diff(known.view(np.int64)))
+        steps = steps[steps > 0]
+        unevenness = float(steps.mean() / np.median(steps)) if len(steps) else 0
+        return len(reading) - len(known), unevenness
+
+    if len(readings) == 1:
+        return next(iter(readings.values()))
+    best, second = sorted((flaws(x), order) for order, x in readings.items())[:2]
+    if best[0] == second[0] and not np.array_equal(readings[best[1]], readings[second[1]]):
+        raise InputError(
+            f"{where} may have the day or the month first; give `dates=dmy` or `dates=mdy`"
+        )
+    return readings[best[1]]

@@ -1,0 +1,68 @@
+"""Models in the loop: one, or several seeds of one recipe in each step, as a GPU can."""
+
+import math
+from collections.abc import Iterator, Sequence
+from functools import partial
+from operator import itemgetter
+from typing import Any
+
+import numpy as np
+
+from jepalab.errors import InputError
+from jepalab.nn.backend import Array, Tree
+from jepalab.nn.tree import tree_map
+from jepalab.training.loop import Batches, Blocks, Clock, Loop
+from jepalab.training.recipe import Model
+
+
+class Diverged(InputError):
+    """The loss, the embeddings or the weights are no longer finite."""
+
+
+class Learner:
+    """While it trains, the models' states are in `loop`."""
+
+    def __init__(self, models: Sequence[Model], batches: Sequence[Batches], clock: Clock) -> None:
+        self._models, self._recipe, be = models, (recipe := models[0].recipe), models[0].backend
+
+        def update(state: Tree, batch: Tree, progress: Array) -> tuple[Tree, Array]:
+            state, loss = recipe.module.update(be, recipe.settings, state, batch, progress)
+            return state, loss
+
+        def update_all(states: Tree, batch: Tree, progress: Array) -> tuple[Tree, Array]:
+            states, losses = be.vmap(partial(update, progress=progress))(states, batch)
+            return states, losses.mean()
+
+        def stack(*parts: Array) -> Array:
+            return (np if isinstance(parts[0], np.ndarray) else be.xp).stack(parts, axis=1)
+
+        def block_of_all(number: int) -> Tree:
+            """Each seed gets the batches that it would get alone."""
+            return tree_map(stack, *(one.block(number) for one in batches))
+
+        job: tuple[Any, Tree, Batches] = update, models[0].state, batches[0]
+        if len(models) > 1:
+            states = tree_map(lambda *x: be.xp.stack(x), *(model.state for model in models))
+            job = update_all, states, Blocks(batches[0].steps, block_of_all)
+        with recipe.script.blamed():
+            self.loop = Loop(be, *job, clock, recipe.shards or 1)
+
+    def __iter__(self) -> Iterator[float]:
+        """Train, with a pause now and then to give the mean loss."""
+        for total, steps in self.loop:
+            if not math.isfinite(total):
+                raise self.diverged(f"the loss is not finite ({total})")
+            yield total / steps
+
+    def hand_back(self) -> None:
+        """Give each model a copy of its present state."""
+        state = tree_map(np.asarray, self.loop.state)
+        for index, model in enumerate(self._models):
+            own = tree_map(itemgetter(index), state) if len(self._models) > 1 else state
+            model.state = model.backend.put(own)
+
+    def diverged(self, cause: str) -> Diverged:
+        return Diverged(
+            f"{self._recipe.name}: {cause} by step {self.loop.clock.steps}, so training stopped;"
+            " lower the learning rate or look for a division by zero"
+        )

@@ -1,0 +1,122 @@
+"""The training loop: it feeds batches to an update until a budget is spent, and keeps the clock."""
+
+import math
+import time
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from functools import lru_cache
+from typing import Protocol
+
+import numpy as np
+from threadpoolctl import threadpool_limits
+
+from jepalab.nn.backend import Array, Backend, Tree
+from jepalab.nn.tree import tree_map
+
+Update = Callable[[Tree, Tree, Array], tuple[Tree, Array]]  # state, batch, progress -> state, loss
+
+_CALL_SECONDS = 0.5  # the clock, the bar and Ctrl-C are looked at this often at least
+_BLOCK_ROWS = 2**12
+
+
+class Batches(Protocol):
+    """Training data in numbered blocks. To resume exactly, a block must depend on nothing else."""
+
+    steps: int  # in a block
+
+    def block(self, number: int) -> Tree:
+        """Batches, with a first axis of `steps`."""
+
+
+@dataclass
+class Blocks:
+    """Batches from a function."""
+
+    steps: int
+    make: Callable[[int], Tree]
+
+    def block(self, number: int) -> Tree:
+        return self.make(number)
+
+
+def random_batches(draw: Callable[..., Tree], batch: int, shards: int | None, seed: int) -> Batches:
+    """From `draw(rng, n)`, which gives n examples as arrays [n, ...], in a tuple or dict."""
+    steps = max(1, _BLOCK_ROWS // batch)
+    shape = (steps, shards, batch // shards) if shards else (steps, batch)
+
+    def block(number: int) -> Tree:
+        rows = draw(np.random.default_rng([seed, 2, number]), math.prod(shape))
+        return tree_map(lambda x: x.reshape(*shape, *x.shape[1:]), rows)
+
+    return Blocks(steps, block)
+
+
+@dataclass
+class Clock:
+    """The budget, in seconds or in steps, and how much of it is spent."""
+
+    budget_seconds: float | None
+    budget_steps: int | None
+    seconds: float = 0.0
+    steps: int = 0
+    finished: bool = False
+
+    def steps_left(self, pace: float) -> int:
+        """`pace` is the seconds a step takes, or 0 before the first."""
+        if self.budget_steps:
+            return max(self.budget_steps - self.steps, 0)
+        left = max((self.budget_seconds or 0) - self.seconds, 0)
+        return round(left / pace) if pace else int(left > 0)
+
+    def fraction(self, ahead: Array = 0, pace: float = 0) -> Array:
+        """The share of the budget that will be spent `ahead` steps from now."""
+        if self.budget_steps:
+            spent = (self.steps + ahead) / self.budget_steps
+        else:
+            spent = (self.seconds + ahead * pace) / self.budget_seconds
+        return np.clip(spent, 0, 1).astype(np.float32)
+
+
+class Loop:
+    """Making one compiles the update, off the clock. `state` may be spread over devices."""
+
+    def __init__(
+        self,
+        backend: Backend,
+        update: Update,
+        state: Tree,
+        batches: Batches,
+        clock: Clock,
+        shards: int = 1,
+    ) -> None:
+        self.backend, self.clock, self._size = backend, clock, batches.steps
+        self.block = lru_cache(maxsize=2)(batches.block)
+        self.compiled = backend.repeat(lambda state, given: update(state, *given), shards)
+        first = self.block(clock.steps // self._size), np.full(self._size, 0.5, np.float32)
+        self.state, _ = self.compiled(state, first, 0, 0)
+        backend.wait(self.state)
+
+    def __iter__(self) -> Iterator[tuple[float, int]]:
+        """Train, pausing the clock to give the summed loss of the latest steps and their number.
+
+        There is a pause at the end of every block.
+        """
+        clock, size, pace = self.clock, self._size, 0.0
+        # Woken in a pause, NumPy's BLAS threads would spin on the cores that training needs.
+        with threadpool_limits(1, "blas"):
+            while count := clock.steps_left(pace):
+                began = time.perf_counter()
+                number, start = divmod(clock.steps, size)
+                count = min(count, size - start, max(1, int(_CALL_SECONDS / (pace or 1))))
+                given = self.block(number), clock.fraction(np.arange(size) - start + 0.5, pace)
+                self.state, total = self.compiled(self.state, given, start, start + count)
+                if start + count == size and clock.steps + count != clock.budget_steps:
+                    self.block(number + 1)  # drawn while the device works
+                self.backend.wait(self.state)
+                loss, elapsed = float(total), time.perf_counter() - began
+                clock.steps += count
+                clock.seconds += elapsed
+                pace = elapsed / count
+                clock.finished = not clock.steps_left(pace)
+                yield loss, count
+        clock.finished = True

@@ -1,0 +1,266 @@
+"""A task owns the data: its splits, batches, metric and baselines, and the one way to score."""
+
+import os
+import pkgutil
+from abc import ABC, abstractmethod
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from functools import cache, cached_property
+from pathlib import Path
+from typing import Any, ClassVar, Generic, Self, TypeVar, cast
+
+from jepalab import catalogue, measures
+from jepalab.arrays import Floats
+from jepalab.errors import InputError
+from jepalab.folders import AnyPath, path_from, read_text, relative_path
+from jepalab.nn.backend import Array
+from jepalab.training.loop import Batches
+from jepalab.training.recipe import Model, Predictor, Recipe
+from jepalab.training.scripts import Script
+from jepalab.words import Exhibit, decimals
+
+Record = dict[str, Any]  # JSON: entries of a run's record, or of a command's result
+Tensors = dict[str, Array]
+OwnScore = TypeVar("OwnScore", bound="Score")  # a task may keep more in its scores
+
+
+@dataclass(frozen=True)
+class Metric:
+    name: str
+    higher_is_better: bool
+    unit: str = ""  # of a difference, such as "points"
+    ceiling: float | None = None  # the best value there can be
+    explanation: str = ""
+    negligible: float = 0  # this close to the ceiling, research has no room left
+
+    @property
+    def sign(self) -> int:
+        return 1 if self.higher_is_better else -1
+
+    def amount(self, difference: float, sign: str = "") -> str:
+        return f"{decimals(difference, sign)} {self.unit}".rstrip()
+
+    def __str__(self) -> str:
+        direction = "higher" if self.higher_is_better else "lower"
+        return (
+            f"{self.name}{f': {self.explanation}' * bool(self.explanation)}; {direction} is better"
+        )
+
+
+@dataclass(frozen=True)
+class Score:
+    value: float
+    interval: Sequence[float] | None  # holds 95 %
+    embeddings: Floats  # [n, size], of the held-out examples
+
+    @staticmethod
+    def mean(values: Floats, embeddings: Floats) -> "Score":
+        """From the metric's value for each of many independent examples."""
+        return Score(float(values.mean()), measures.mean_interval(values), embeddings)
+
+    @property
+    def collapsed(self) -> bool:
+        return measures.is_collapsed(self.embeddings)
+
+
+@dataclass(frozen=True)
+class Evaluation(Generic[OwnScore]):
+    """A model's score and its rivals', each worked out once, when it is asked for."""
+
+    task: "Task"
+    model: Model
+    split: str = "validation"
+
+    @cached_property
+    def score(self) -> OwnScore:
+        return cast(OwnScore, self.task.score(self.model, self.split))
+
+    @cached_property
+    def untrained_model(self) -> Model:
+        return self.model.untrained()
+
+    @cached_property
+    def untrained(self) -> OwnScore:
+        return cast(OwnScore, self.task.score(self.untrained_model, self.split))
+
+    @cached_property
+    def baselines(self) -> dict[str, float]:
+        plain = {name: float(x) for name, x in self.task.baselines(self.split).items()}
+        return plain | {"untrained": float(self.untrained.value)}
+
+    @property
+    def best_baseline(self) -> str:
+        return max(self.baselines, key=lambda name: self.task.metric.sign * self.baselines[name])
+
+
+def judgement(ours: Sequence[float], theirs: float, sign: int = 1) -> str:
+    """Of a model's interval against a baseline's value."""
+    if min(ours) <= theirs <= max(ours):
+        return "is not clearly better than a plain baseline"
+    return "has learned" if sign * (ours[0] - theirs) > 0 else "is worse than a plain baseline"
+
+
+@dataclass(frozen=True)
+class Review:
+    """What a report says of a model, beside its learning curve and its embeddings."""
+
+    verdict: str
+    summary: Exhibit
+    groups: Sequence[str] = ()  # of the score's embeddings, for colouring their map
+    exhibits: Sequence[Exhibit] = ()
+
+
+class Task(ABC):
+    """Define `metric` and the three abstract methods. docs/tasks.md has an example."""
+
+    metric: ClassVar[Metric]
+    name: ClassVar[str]
+    title: ClassVar[str]  # in sentences
+    kind: ClassVar[str] = "task"  # of its runs
+    functions: ClassVar[tuple[str, ...]] = ()  # that a recipe must define for `score` to call
+    recipes: ClassVar[Mapping[str, str]] = {}  # the shipped ones: the module for each name
+    retired_recipes: ClassVar[frozenset[str]] = frozenset()  # hashes of their earlier versions
+    default_seconds: ClassVar[Mapping[str, float]] = {}  # for recipes that need more than usual
+    script: ClassVar[Script | None] = None  # the file of a task that is not shipped
+    paths: Sequence[Path] = ()  # of the user's data
+
+    def __init__(self, paths: Sequence[Path] = ()) -> None:
+        self.paths = [path.resolve() for path in paths]
+
+    @abstractmethod
+    def batches(self, recipe: Recipe, seed: int, on_gpu: bool) -> Batches:
+        """The training split."""
+
+    @abstractmethod
+    def score(self, model: Predictor, split: str, limit: int | None = None) -> Score:
+        """On the split "validation" or "test". The learning curve gives a `limit` of examples."""
+
+    @abstractmethod
+    def baselines(self, split: str) -> Mapping[str, float]:
+        """The metric for plain methods, by name. The untrained model is added to them."""
+
+    def problem(self) -> Any:
+        """What a recipe's `init` is told of the data, such as its sizes."""
+        return None
+
+    @classmethod
+    def preset(cls) -> str:
+        """Its key in a recipe's `PRESETS`."""
+        return cls.name
+
+    @classmethod
+    def for_recipe(cls, recipe: Recipe) -> "type[Task]":
+        """The form of the task that suits a recipe."""
+        return cls
+
+    def details(self, evaluation: Evaluation[Any], tables: bool) -> Record:
+        """The scores that `train` gives, and with `tables` those of `evaluate`."""
+        score, name = evaluation.score, self.metric.name
+        return {
+            name: float(score.value),
+            **{f"{'_'.join(who.split())}_{name}": x for who, x in evaluation.baselines.items()},
+            "effective_rank": measures.effective_rank(score.embeddings),
+            "collapsed": score.collapsed,
+            "intervals": {name: score.interval and list(map(float, score.interval))},
+        }
+
+    def review(self, evaluation: Evaluation[Any]) -> Review:
+        score, baselines, metric = evaluation.score, evaluation.baselines, self.metric
+        rival = evaluation.best_baseline
+        said = judgement(score.interval or [score.value], baselines[rival], metric.sign)
+        verdict = (
+            f"This model {said}: it has {metric.name} {score.value:.4g}, against"
+            f" {baselines[rival]:.4g} for the best baseline, {rival}."
+        )
+        rows: list[Record] = [
+            {"name": "this run", "value": score.value, "interval": score.interval}
+        ]
+        rows += [{"name": name, "value": value} for name, value in baselines.items()]
+        columns = {"name": "model", "value": metric.name, "interval": "95 % interval"}
+        return Review(verdict, Exhibit("Score on held-out data", rows, columns, str(metric)))
+
+    # A stored run. By default it names the data, and reads it again.
+
+    def pack(self, folder: Path) -> tuple[Record, Tensors]:
+        """What a run in this folder must keep of the task."""
+        return {"paths": [relative_path(path, folder) for path in self.paths]}, {}
+
+    @classmethod
+    def unpack(cls, record: Record, tensors: Tensors, folder: Path) -> Self:
+        return cls([path_from(folder, path) for path in record["paths"]])
+
+    def shareable(self) -> Self:
+        """Without whatever must not reach a stored run."""
+        return self
+
+    def resumed(self, paths: Sequence[Path], folder: Path) -> Self:
+        """An unpacked task, ready to train again. `paths` has its data, if that has moved."""
+        return type(self)(paths) if paths else self
+
+    def scoring_on(self, paths: Sequence[Path], folder: Path) -> Self:
+        """An unpacked task, with other data as its validation split."""
+        raise InputError(f"{folder} is a run on {self.title}, which takes no PATH to score on")
+
+    @property
+    def identity(self) -> object:
+        """The same for tasks whose scores can be compared."""
+        return self.script.source if self.script else self.name, *self.paths
+
+    # A research workspace. By default it too names the data.
+
+    open_modules: ClassVar[tuple[str, ...]] = ("jepalab.nn",)  # that lead a recipe to no answers
+    advice: ClassVar[str] = ""  # before the first trial
+
+    @classmethod
+    def keep_copy(cls, paths: Sequence[Path], folder: Path) -> dict[str, str]:
+        """Copy the data, so that the task does not change when it does. Returns its splits."""
+        cls(paths)  # bad data is refused now
+        return {}
+
+    @classmethod
+    def from_copy(cls, paths: Sequence[Path], folder: Path, splits: Mapping[str, str]) -> Self:
+        return cls(paths)
+
+    def only(self, *splits: str) -> Self:
+        """Without the other splits' data, to be sent to another process."""
+        return self
+
+    def examples(self) -> str:
+        """Some held-out examples, for people to read."""
+        return ""
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return _blank, (self.script or type(self),), vars(self)
+
+
+def _blank(origin: Script | type[Task]) -> Task:
+    return object.__new__(task_in(origin) if isinstance(origin, Script) else origin)
+
+
+def shipped_task(name: str) -> type[Task]:
+    found: type[Task] = pkgutil.resolve_name(catalogue.TASKS[name])
+    return found
+
+
+def find_task(name: AnyPath, has_data: bool) -> type[Task]:
+    """By the name or the file that a user gave."""
+    if (name := os.fspath(name)).endswith(".py"):
+        return task_in(Script(name, read_text(Path(name))))
+    return shipped_task(catalogue.choose(name, has_data))
+
+
+@cache
+def task_in(script: Script) -> type[Task]:
+    module = script.run()
+    classes = (x for x in vars(module).values() if isinstance(x, type) and issubclass(x, Task))
+    found = [one for one in classes if one.__module__ == module.__name__]
+    if len(found) != 1:
+        raise InputError(f"{script.name} must define one subclass of Task, not {len(found)}")
+    (task,) = found
+    if missing := sorted(task.__abstractmethods__) + ["metric"] * (not hasattr(task, "metric")):
+        raise InputError(f"{script.name}: a task must define `{missing[0]}`; see docs/tasks.md")
+    for name in vars(task).keys() & {"__init__", "problem", *Task.__abstractmethods__}:
+        setattr(task, name, script.blamed()(getattr(task, name)))
+    task.script, task.name = script, vars(task).get("name", task.__name__)
+    task.title = vars(task).get("title", f"the task {task.name}")
+    return task

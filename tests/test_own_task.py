@@ -1,0 +1,95 @@
+"""A task that the package has never heard of is trained, resumed, scored, reported and gated."""
+
+import shutil
+import signal
+from pathlib import Path
+
+import pytest
+from test_research import attempt, edit, git
+
+import jepalab
+from jepalab import InputError, research, runs
+
+EXAMPLES = Path(__file__).parent.parent / "examples"
+TASK, RECIPE = EXAMPLES / "tones_task.py", EXAMPLES / "tones_recipe.py"
+
+
+def train(out, **options):
+    return jepalab.train(**{"task": TASK, "recipe": RECIPE, "steps": 600, "out": out} | options)
+
+
+@pytest.fixture(scope="module")
+def learned(tmp_path_factory):
+    return train(tmp_path_factory.mktemp("own") / "run")
+
+
+def test_it_learns_and_one_score_serves_the_curve_eval_and_the_report(learned, tmp_path, cli):
+    assert TASK.read_text().count("\n") < 60
+    assert learned["miss_rate"] < 0.6 < learned["untrained_miss_rate"] and not learned["collapsed"]
+    assert learned["chance_miss_rate"] == 15 / 16 and learned["task"] == "Tones"
+    run = jepalab.load(learned["run"])
+    assert jepalab.evaluate(run)["miss_rate"] == learned["miss_rate"]
+    assert run.history[-1]["miss_rate"] == run.task.score(run.model, "validation", 1024).value
+    verdict = jepalab.report(run.folder, out=tmp_path / "a.html")["verdict"]
+    assert f"miss_rate {learned['miss_rate']:.4g}" in verdict and "nearest spectrum" in verdict
+    assert "miss_rate: " in cli("code", "eval", run.folder).out
+
+
+def test_it_resumes_exactly_without_its_files(learned, tmp_path):
+    task, recipe = (shutil.copy(path, tmp_path) for path in (TASK, RECIPE))
+    stop = {"watch": lambda now: now.steps > 100 and signal.raise_signal(signal.SIGINT)}
+    assert not train(tmp_path / "run", task=task, recipe=recipe, **stop)["finished"]
+    Path(task).write_text(TASK.read_text() + "# changed\n")
+    with pytest.raises(InputError, match="another task"):
+        jepalab.train(task=task, out=tmp_path / "run", resume=True)
+    Path(recipe).unlink()
+    assert jepalab.train(out=tmp_path / "run", resume=True)["finished"]
+    whole, resumed = (runs.read_record(x) for x in (Path(learned["run"]), tmp_path / "run"))
+    assert whole["sha256"] == resumed["sha256"]
+
+
+def test_its_seeds_are_compared_in_the_metrics_direction(learned, tmp_path):
+    weak = train(tmp_path / "weak", steps=2, seeds=2)
+    assert weak["miss_rate_sd"] > 0 and "pairs_per_second_sd" not in weak
+    verdict = jepalab.report(weak["run"], learned["run"], out=tmp_path / "a.html")["verdict"]
+    assert "/run is the best of 3 runs, with miss_rate" in verdict
+
+
+def test_its_code_runs_only_with_trust_and_code_tools_refuse_it(learned, tmp_path):
+    foreign = shutil.copytree(learned["run"], tmp_path / "foreign")
+    with pytest.raises(InputError, match="`trust=True`"):
+        jepalab.load(foreign)
+    with pytest.raises(InputError, match="not on Clojure"):
+        jepalab.code.fill(foreign, "(inc MASK)", trust=True)
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "cause"),
+    [
+        ("def baselines", "def other", "must define `baselines`"),
+        ("    metric =", "    other =", "must define `metric`"),
+        ("Tones(Task)", "Tones", "one subclass of Task, not 0"),
+        ('"embed")\n', '"embed", "third")\n', "must define `third`"),
+        ("return LENGTH", "return missing", r"broken.py:\d+: NameError"),
+        ("return Score.mean(misses", "return Score.mean(missing", r"broken.py:\d+: NameError"),
+    ],
+)
+def test_a_broken_task_gets_its_cause(old, new, cause, tmp_path):
+    (tmp_path / "broken.py").write_text(TASK.read_text().replace(old, new))
+    with pytest.raises(InputError, match=cause):
+        train(tmp_path / "run", task=tmp_path / "broken.py")
+    assert not (tmp_path / "run").exists()
+
+
+def test_the_gate_keeps_a_gain_in_its_metric(tmp_path):
+    (idle := tmp_path / "idle.py").write_text(RECIPE.read_text().replace("0.005", "0.0"))
+    research.init(lab := tmp_path / "lab", task=TASK, recipe=idle, seconds=0.3)
+    assert "miss_rate; lower is better" in (lab / "program_jepa.md").read_text()
+    edit(lab, 'PRESETS = {"Tones": {"rate": 0.005}}')
+    result = research.try_edit(lab, seed=0)
+    assert result["status"] == "keep" and 0.1 < result["effect"] < 1
+    assert "points" not in result["reason"]
+    assert "miss_rate" in jepalab.report(lab, out=tmp_path / "a.html")["verdict"]
+    (lab / "task_jepa.py").write_text("")
+    assert "task_jepa.py is fixed" in attempt(lab, "GAIN = 1")["reason"]
+    assert git(lab, "show", "HEAD:task_jepa.py") == TASK.read_text().strip()
