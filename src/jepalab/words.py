@@ -83,7 +83,7 @@ def cell(value: Any) -> str:
         return str(value).lower()
     if isinstance(value, float):
         return f"{value:.4g}" if abs(value) < 1000 else f"{value:.0f}"
-    if isinstance(value, list):
+    if isinstance(value, list | tuple):
         return " to ".join(map(cell, value))
     return printable(str(value))
 

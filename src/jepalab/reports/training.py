@@ -51,10 +51,11 @@ def _curves(section: Section, named: Mapping[str, Run], shared: Evaluation[Score
     for key in sorted(keys.keys() - _UNPLOTTED, key=lambda key: (key == "loss", key)):
         title = "Training loss" if key == "loss" else f"{key} on held-out data"
         with section.plot(title, "seconds of training") as axes:
-            for name, run in named.items():
+            for index, (name, run) in enumerate(named.items()):
                 points = [(x["seconds"], x[key]) for x in run.history if x.get(key) is not None]
                 label = name if len(named) > 1 or key != "loss" else None
-                axes.plot(*zip(*points, strict=True), marker=".", ms=3, label=label)
+                if points:
+                    axes.plot(*zip(*points, strict=True), f".-C{index % 10}", ms=3, label=label)
             if shared and key == (metric := shared.task.metric).name:
                 if metric.ceiling is not None:
                     axes.axhline(metric.ceiling, color=GREEN, ls="--", lw=1, label="ceiling")
@@ -112,7 +113,7 @@ def _comparison(runs: Sequence[Run], evaluations: Sequence[Evaluation[Score]]) -
             "seconds": run.clock.seconds,
             "metric": run.task.metric.name,
             "score": one.score.value,
-            "95 % interval": one.score.interval and list(one.score.interval),
+            "95 % interval": one.score.interval,
             "best baseline": one.baselines[one.best_baseline],
             "effective rank": measures.effective_rank(one.score.embeddings),
             "collapsed": one.score.collapsed,

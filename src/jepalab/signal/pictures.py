@@ -12,7 +12,7 @@ from jepalab.arrays import Floats
 from jepalab.drawing import BLUE, GREEN, GREY, RED, plain_text, rendered
 from jepalab.outputs import Output
 from jepalab.runs import Writer
-from jepalab.signal.detection.search import Search
+from jepalab.signal.detection.search import Detections
 from jepalab.tables.series import Channel, Series, count_between, runs_of
 
 _CHANNELS, _CLOSE_UPS, _POINTS = 6, 3, 2000
@@ -35,13 +35,13 @@ def save(
 @plain_text()
 def anomalies(
     series: Series,
-    search: Search,
+    detections: Detections,
     verdict: str,
     references: list[Channel],
     known: int | None,
 ) -> Figure:
     """The channels, the score, and each of the worst stretches over its nearest normal one."""
-    found, scores = search.findings, search.scores
+    found, scores = detections.findings, detections.scores
     blamed = [one.channel for one in found]
     named = {one.name: one for one in series.channels}
     shown = [named[name] for name in dict.fromkeys([*blamed, *named])][:_CHANNELS]
@@ -74,7 +74,7 @@ def anomalies(
         gaps = runs_of(channel.filled) if channel else np.zeros((0, 2), int)
         for start, stop in gaps[np.diff(gaps).ravel() > len(series) / 1000][:100]:
             axes.axvspan(at[start], at[stop - 1], fill=False, hatch="///", color=GREY, lw=0)
-    axes.axhline(search.threshold, color=RED, lw=0.8, ls="--")
+    axes.axhline(detections.threshold, color=RED, lw=0.8, ls="--")
     if close:
         cells = grid[-1].subgridspec(1, len(close))
         for column, one in enumerate(close):

@@ -12,7 +12,7 @@ from jepalab.signal.kernels import Places, nearest, spread_out
 from jepalab.tables.series import Mask, count_between
 
 Encode = Callable[[Floats32], Floats32]
-Search = Callable[[Floats32, Places], Floats32]  # windows' codes and starts -> their distances
+Distances = Callable[[Floats32, Places], Floats32]  # windows' codes and starts -> their distances
 
 STEPS = 4  # windows start a quarter of their length apart
 SHORT = 500  # samples: in fewer, one fault spoils too many windows to be outvoted
@@ -61,7 +61,7 @@ class Detector:
             self.second_look(prepared, readings[0], lambda codes, _: nearest(codes, self.full))
         return readings
 
-    def first_look(self, prepared: PreparedChannel, search: Search) -> list[Floats32]:
+    def first_look(self, prepared: PreparedChannel, search: Distances) -> list[Floats32]:
         starts = prepared.starts(self.window)
         readings = np.full((1 + bool(self.predictor), len(starts)), np.nan, np.float32)
         for part in _chunks(len(starts)):
@@ -79,7 +79,9 @@ class Detector:
         readings[readings > 1e9] = np.nan  # all of the bank overlaps this window
         return list(readings)
 
-    def second_look(self, prepared: PreparedChannel, distances: Floats32, search: Search) -> None:
+    def second_look(
+        self, prepared: PreparedChannel, distances: Floats32, search: Distances
+    ) -> None:
         far = np.flatnonzero(distances > self.gate)
         starts = prepared.starts(self.window)[far]
         for part in _chunks(len(far)):
@@ -125,7 +127,7 @@ def fit(
     return detector, readings
 
 
-def _among_others(detector: Detector, bank: Floats32, banked: Places, trusted: bool) -> Search:
+def _among_others(detector: Detector, bank: Floats32, banked: Places, trusted: bool) -> Distances:
     """Search a channel's own windows, less those that overlap the one in question.
 
     In unchecked data a fault must not excuse its own repeat. There the windows are dealt into

@@ -14,7 +14,7 @@ from jepalab.errors import InputError, check_range, check_seed
 from jepalab.folders import AnyPath
 from jepalab.outputs import MAKER, Output, output
 from jepalab.signal.detection import normal, stored
-from jepalab.signal.detection.search import Finding, Search, search
+from jepalab.signal.detection.search import Detections, Finding, search
 from jepalab.tables.roles import Columns
 from jepalab.tables.series import Series, load, runs_of
 from jepalab.tables.sources import Source
@@ -71,7 +71,7 @@ def anomalies(
 
 
 def _result(
-    series: Series, found: Search, kept: stored.NormalModel | None, known: int | None
+    series: Series, found: Detections, kept: stored.NormalModel | None, known: int | None
 ) -> dict[str, Any]:
     normal_part = f"the first {known:,} samples" if known else "the rest"
     result = series.describe() | {

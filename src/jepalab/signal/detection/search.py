@@ -28,7 +28,7 @@ class Finding:
 
 
 @dataclass(frozen=True)
-class Search:
+class Detections:
     findings: list[Finding]  # worst first
     scores: Floats32  # each sample's worst
     blame: NDArray[np.uint8]  # the channel that has it
@@ -44,7 +44,7 @@ def search(
     top: int | None,
     readings: Sequence[str] = normal.READINGS,
     watch: Callable[[float, str], None] | None = None,
-) -> Search:
+) -> Detections:
     """Normal is the model `kept`, the first `known` samples, or else the rest of the series."""
 
     def judge(channel: Channel) -> tuple[normal.Normal, normal.Verdicts]:
@@ -90,4 +90,4 @@ def search(
         raise InputError(
             f"`top={top}`: {series.name} has only {len(found)} rows that can be judged"
         )
-    return Search(found[:top], worst, blame, threshold, sorted(windows))
+    return Detections(found[:top], worst, blame, threshold, sorted(windows))
