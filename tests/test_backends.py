@@ -19,7 +19,7 @@ from jepalab.code.synthetic.tasks import MaskTask
 from jepalab.code.vocabulary import MASK, digest, lengths
 from jepalab.nn import backend as seam, installation
 from jepalab.nn.tree import flatten, tree_map
-from jepalab.training.task import find_task
+from jepalab.training.finding import find_task
 
 
 def weights(run, backend="jax"):

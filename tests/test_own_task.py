@@ -1,5 +1,6 @@
 """A task that the package has never heard of is trained, resumed, scored, reported and gated."""
 
+import pickle
 import shutil
 import signal
 from pathlib import Path
@@ -67,9 +68,17 @@ def test_its_code_runs_only_with_trust_and_code_tools_refuse_it(learned, tmp_pat
     ("old", "new", "cause"),
     [
         ("def baselines", "def other", "must define `baselines`"),
-        ("    metric =", "    other =", "must define `metric`"),
+        ("    metric =", "    other =", "must define `metric = "),
         ("Tones(Task)", "Tones", "one subclass of Task, not 0"),
         ('"embed")\n', '"embed", "third")\n', "must define `third`"),
+        ('"miss_rate"', '"loss"', "call the metric `val_loss`"),
+        ('("predict", "embed")', '"predict"', "must define `functions = "),
+        ("misses(*spectra).mean()", "misses(*spectra)", "one finite number for each name"),
+        ("return Score.mean(", "return (", "`score` must return a Score"),
+        ("[0]), embeddings)", "[0]), embeddings[0])", r"broken.py:\d+: .* must be \[n, size\]"),
+        ("[0]), embeddings)", "[0]) * np.nan, embeddings)", "untrained model is nan"),
+        ("return random_batches", "yield random_batches", "`batches` must return"),
+        ("batches(tones,", "batches(lambda rng, n: tones(rng, 3),", "broken.py: .* of n rows"),
         ("return LENGTH", "return missing", r"broken.py:\d+: NameError"),
         ("return Score.mean(misses", "return Score.mean(missing", r"broken.py:\d+: NameError"),
     ],
@@ -78,7 +87,32 @@ def test_a_broken_task_gets_its_cause(old, new, cause, tmp_path):
     (tmp_path / "broken.py").write_text(TASK.read_text().replace(old, new))
     with pytest.raises(InputError, match=cause):
         train(tmp_path / "run", task=tmp_path / "broken.py")
-    assert not (tmp_path / "run").exists()
+    with pytest.raises(InputError, match=cause):
+        research.init(tmp_path / "lab", task=tmp_path / "broken.py", recipe=RECIPE)
+    assert [path.name for path in tmp_path.iterdir()] == ["broken.py"]
+
+
+def test_its_data_is_known_by_content_and_may_move(tmp_path):
+    reading = "self.file = self.paths[0].open(); self.file.close(); return LENGTH"
+    (task := tmp_path / "task.py").write_text(TASK.read_text().replace("return LENGTH", reading))
+    (data := tmp_path / "a.txt").write_text("first")
+    train(run := tmp_path / "run", paths=data, task=task, steps=2)
+    research.init(lab := tmp_path / "lab", task=task, data=data, recipe=RECIPE)
+    assert vars(pickle.loads(pickle.dumps(jepalab.load(run).task))) == {"paths": [data]}
+    moved = data.rename(tmp_path / "b.txt")
+    with pytest.raises(InputError, match="give the PATH"):
+        jepalab.evaluate(run)
+    assert jepalab.train(moved, out=run, resume=True, steps=3)["finished"]
+    data.write_text("other")
+    assert jepalab.evaluate(run, data)["num_steps"] == 3
+    with pytest.raises(InputError, match="not the data"):
+        jepalab.train(data, out=run, resume=True, steps=4)
+    with pytest.raises(InputError, match="not the data"):
+        research.finish(lab)
+    train(tmp_path / "other", paths=data, task=task, steps=2)
+    assert (
+        "different" in jepalab.report(run, tmp_path / "other", out=tmp_path / "a.html")["verdict"]
+    )
 
 
 def test_the_gate_keeps_a_gain_in_its_metric(tmp_path):
@@ -89,6 +123,8 @@ def test_the_gate_keeps_a_gain_in_its_metric(tmp_path):
     result = research.try_edit(lab, seed=0)
     assert result["status"] == "keep" and 0.1 < result["effect"] < 1
     assert "points" not in result["reason"]
+    finish = research.finish(lab, runs=2, seed=0)
+    assert finish["best_score"] < finish["baselines"]["untrained"] > 0.8
     assert "miss_rate" in jepalab.report(lab, out=tmp_path / "a.html")["verdict"]
     (lab / "task_jepa.py").write_text("")
     assert "task_jepa.py is fixed" in attempt(lab, "GAIN = 1")["reason"]

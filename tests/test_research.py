@@ -99,7 +99,8 @@ def test_finish_uses_the_test_data_once(lab):
     result = research.finish(lab, runner=(runner := Scripted()), seed=0)
     assert {split for *_, split in runner.calls} == {"test"}
     assert 4 < result["interval"][0] < result["gain"] < result["interval"][1] < 6
-    assert research.finish(lab, runner=runner) == result and len(runner.calls) == 10
+    assert research.finish(lab, runner=runner) == result and len(runner.calls) == 11
+    assert result["baselines"].keys() == {"most frequent", "untrained"}
 
 
 def test_a_busy_machine_does_not_sink_a_good_edit(lab):

@@ -206,6 +206,7 @@ def _parse_record(folder: Path) -> dict[str, Any]:
     path = folder / RECORD
     if not path.is_file():
         cause = f"it has no {RECORD}" if folder.is_dir() else "there is no such folder"
+        cause += "; name one of its seed-N folders" * any(folder.glob("seed-*"))
         raise InputError(f"{folder} is not a run: {cause}")
     try:
         record = json.loads(path.read_bytes())

@@ -23,7 +23,7 @@ Paths = Annotated[list[Path], Argument(metavar="PATH", help="Clojure files or fo
 def train(
     paths: Annotated[
         list[Path] | None,
-        Argument(metavar="PATH", help="Clojure files or folders; synthetic code if none."),
+        Argument(metavar="PATH", help="Clojure, or your task's data. Default: synthetic code."),
     ] = None,
     task: Annotated[str | None, Option(metavar="mask|value|FILE.py", help="Default: mask.")] = None,
     recipe: Annotated[

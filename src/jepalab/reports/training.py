@@ -60,6 +60,8 @@ def _curves(section: Section, named: Mapping[str, Run], shared: Evaluation[Score
                 if metric.ceiling is not None:
                     axes.axhline(metric.ceiling, color=GREEN, ls="--", lw=1, label="ceiling")
                 for index, (name, value) in enumerate(reversed(shared.baselines.items())):
+                    if name == "untrained" and len(named) > 1:
+                        continue  # each run has its own
                     colour, style = (GREY, RED, "k")[index % 3], ("--", ":")[index // 3 % 2]
                     axes.axhline(value, color=colour, ls=style, lw=1, label=name)
 

@@ -38,7 +38,8 @@ def _effects(section: Section, trials: list[Trial], unit: str) -> None:
     with section.plot("Effect, with its interval", "trial", unit) as axes:
         # One disaster must not flatten the rest, so the scale is logarithmic beyond the usual size.
         usual = median(abs(one.effect or 0) for one in trials)
-        axes.set_yscale("symlog", linthresh=10 ** ceil(log10(usual or 1)))
+        if 0 < 20 * usual < max(abs(one.effect or 0) for one in trials):
+            axes.set_yscale("symlog", linthresh=10 ** ceil(log10(usual)))
         axes.yaxis.set_major_formatter("{x:g}")
         axes.axhline(0, color="k", lw=0.6)
         for name, colour in (("keep", GREEN), ("discard", GREY)):

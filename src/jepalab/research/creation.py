@@ -11,13 +11,14 @@ from pathlib import Path
 from jepalab.arguments import checked
 from jepalab.errors import InputError, check_range
 from jepalab.folders import AnyPath, relative_path, scratch_name, write_atomically
-from jepalab.nn.backend import check_backend
+from jepalab.nn.backend import check_backend, get_backend
 from jepalab.research import workspace as names
 from jepalab.research.git import Repository
 from jepalab.research.ledger import HEADER
 from jepalab.research.workspace import Settings, Workspace
-from jepalab.training.recipe import Recipe, find_recipe
-from jepalab.training.task import Record, Task, find_task
+from jepalab.training.finding import find_task, try_out
+from jepalab.training.recipe import Model, Recipe, find_recipe
+from jepalab.training.task import Record, Task
 from jepalab.training.trainer import train
 
 _LAUNCH = """# /// script
@@ -53,6 +54,8 @@ def init(
     chosen = Recipe(find_recipe(recipe, kind.recipes), kind.preset(), {})
     chosen.require(kind.functions)
     kind.for_recipe(chosen)
+    if kind.script:
+        try_out(own := kind(paths), Model(chosen, get_backend(backend), own.problem(), 0))
     origin = relative_path(paths[0], folder) if paths else None
     settings = Settings(kind.name, seconds, memory_mb, backend, origin)
 

@@ -115,8 +115,8 @@ def run(experiment: Experiment, source: str, seed: int, deadline: float = math.i
                 )
             child.check_memory(facts["memory_mb"])
             with threadpool_limits(1, "blas"):
-                score = task.score(child, experiment.split)
-                value, collapsed = float(score.value), score.collapsed
+                score = task.score(child, experiment.split, None)
+                value, collapsed = score.value, score.collapsed
             if not math.isfinite(value):
                 raise _Crash(f"its score is {value}")
         except _Crash as crash:

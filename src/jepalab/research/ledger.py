@@ -39,6 +39,7 @@ class Finish:
     runs: int
     earlier_looks: int
     verdict: str
+    baselines: dict[str, float] = field(default_factory=dict)  # the untrained best recipe too
 
 
 @dataclass

@@ -3,7 +3,7 @@
 import json
 import logging
 import math
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from statistics import fmean, stdev
 
 from jepalab.arguments import checked
@@ -69,7 +69,7 @@ def finish(
     The result is kept, and given again until another recipe is best: no second throw of the dice.
     """
     check_range("`runs=`", runs, 2, 100)
-    workspace = Workspace(folder)
+    workspace, runner = Workspace(folder), runner or Local()
     with workspace.exclusive():
         earlier, commits = workspace.finishes(), (workspace.best(), workspace.git.root)
         if earlier and earlier[-1].best_commit == commits[0]:
@@ -84,9 +84,7 @@ def finish(
         log.info("%d runs of %g s", len(order), workspace.settings.seconds)
         jobs = [(source_at(workspace, commits[who]), seed) for who, seed in order]
         scores: list[list[float]] = [[], []]
-        for (who, _), run in zip(
-            order, (runner or Local())(experiment, jobs, math.inf), strict=True
-        ):
+        for (who, _), run in zip(order, runner(experiment, jobs, math.inf), strict=True):
             if run.score is None:
                 raise InputError(f"the recipe of {commits[who][:7]} no longer runs: {run.error}")
             scores[who].append(run.score)
@@ -100,6 +98,13 @@ def finish(
             f"{outcome} on the test data: {metric.amount(gain, '+')} (95 % interval"
             f" {decimals(low, '+')} to {decimals(high, '+')})."
         )
+        baselines = {name: float(x) for name, x in experiment.task.baselines("test").items()}
+        no_time = replace(experiment, settings=replace(experiment.settings, seconds=0))
+        (untrained,) = runner(no_time, jobs[:1], math.inf)
+        baselines |= {} if untrained.score is None else {"untrained": untrained.score}
+        rivals = ", ".join(f"{name} {decimals(x)}" for name, x in baselines.items())
+        if is_same:
+            verdict = "No edit was kept, so there is no gain to test."
         result = Finish(
             metric=metric.name,
             first_commit=commits[1],
@@ -110,7 +115,8 @@ def finish(
             interval=[low, high],
             runs=len(best),
             earlier_looks=len(earlier),
-            verdict="No edit was kept, so there is no gain to test." if is_same else verdict,
+            verdict=f"{verdict} The best recipe has {decimals(fmean(best))}; baselines: {rivals}.",
+            baselines=baselines,
         )
         lines = "".join(json.dumps(asdict(one)) + "\n" for one in [*earlier, result])
         write_atomically(workspace.folder / FINISHES, lines.encode())

@@ -13,8 +13,9 @@ from jepalab.errors import InputError
 from jepalab.folders import AnyPath, locked, path_from, write_atomically
 from jepalab.research.git import Repository
 from jepalab.research.ledger import HEADER, Finish, Trial
+from jepalab.training.finding import shipped_task, task_in
 from jepalab.training.scripts import Script
-from jepalab.training.task import Task, shipped_task, task_in
+from jepalab.training.task import Task
 from jepalab.words import brief
 
 FORMAT = 1

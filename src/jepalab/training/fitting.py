@@ -63,7 +63,7 @@ def fit(runs: Sequence[Run], writers: Sequence[Writer], watch: Watch | None) -> 
                 raise learner.diverged("the embeddings or the score are not finite")
             point = {"seconds": clock.seconds, "steps": clock.steps, "loss": loss}
             point |= {"effective_rank": effective_rank(score.embeddings)}
-            run.history.append(point | {task.metric.name: float(score.value)})
+            run.history.append(point | {task.metric.name: score.value})
 
     def save() -> None:
         learner.hand_back()

@@ -11,7 +11,7 @@ import numpy as np
 from threadpoolctl import threadpool_limits
 
 from jepalab.nn.backend import Array, Backend, Tree
-from jepalab.nn.tree import tree_map
+from jepalab.nn.tree import flatten, tree_map
 
 Update = Callable[[Tree, Tree, Array], tuple[Tree, Array]]  # state, batch, progress -> state, loss
 
@@ -46,6 +46,8 @@ def random_batches(draw: Callable[..., Tree], batch: int, shards: int | None, se
 
     def block(number: int) -> Tree:
         rows = draw(np.random.default_rng([seed, 2, number]), math.prod(shape))
+        if any(np.shape(x)[:1] != (math.prod(shape),) for x in flatten(rows).values()):
+            raise TypeError("`draw(rng, n)` must give NumPy arrays of n rows, and no lists")
         return tree_map(lambda x: x.reshape(*shape, *x.shape[1:]), rows)
 
     return Blocks(steps, block)

@@ -29,8 +29,9 @@ def find_recipe(name: AnyPath, shipped: Mapping[str, str]) -> Script:
         package, _, module = shipped[name].rpartition(".")
         return Script(module, files(package).joinpath(f"{module}.py").read_text("utf-8"))
     if not name.endswith(".py"):
-        choices = " or ".join(filter(None, (", ".join(shipped), "FILE.py")))
-        raise InputError(f"no recipe is called {name!r}; give {choices}")
+        if not shipped:
+            raise InputError("this task comes with no recipe; give your FILE.py as `recipe=`")
+        raise InputError(f"no recipe is called {name!r}; give {', '.join(shipped)} or FILE.py")
     return Script(name, read_text(Path(name)))
 
 

@@ -9,7 +9,7 @@ from statistics import fmean, stdev
 from jepalab.arguments import checked
 from jepalab.folders import AnyPath, Paths, as_paths
 from jepalab.machine import peak_memory_mb
-from jepalab.training.stored import Run, load
+from jepalab.training.stored import Run, open_run
 from jepalab.training.task import Evaluation, Record
 
 _COSTS = ("training_seconds", "total_seconds", "pairs_per_second", "peak_memory_mb")
@@ -20,8 +20,9 @@ def evaluate(
     run: AnyPath | Run, paths: Paths = (), *, backend: str | None = None, trust: bool = False
 ) -> Record:
     """Score a run again, on its own held-out data or on the unseen data under `paths`."""
-    started, run = time.perf_counter(), load(run, backend, trust)
-    if others := as_paths(paths):
+    started, others = time.perf_counter(), as_paths(paths)
+    run = run if isinstance(run, Run) else open_run(Path(run), backend, trust, others)
+    if others:
         run = replace(run, task=run.task.scoring_on(others, run.folder))
     return result(run, started, tables=True)
 

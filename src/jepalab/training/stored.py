@@ -1,5 +1,6 @@
 """A trained run on disk: a task, a model, and how it was trained."""
 
+from collections.abc import Sequence
 from dataclasses import asdict, dataclass, field
 from importlib.resources import files
 from pathlib import Path
@@ -12,10 +13,11 @@ from jepalab.errors import InputError
 from jepalab.folders import AnyPath
 from jepalab.nn.backend import Array, get_backend
 from jepalab.nn.tree import flatten, map_with_path
+from jepalab.training.finding import shipped_task, task_in
 from jepalab.training.loop import Clock
 from jepalab.training.recipe import Model, Recipe
 from jepalab.training.scripts import Script, is_remembered, remember
-from jepalab.training.task import Task, shipped_task, task_in
+from jepalab.training.task import Task
 
 
 @dataclass
@@ -52,9 +54,12 @@ def is_trained(folder: Path) -> bool:
 @checked
 def load(run: AnyPath | Run, backend: str | None = None, trust: bool = False) -> Run:
     """Open a run. `trust` lets a folder from elsewhere run the code that it carries."""
-    if isinstance(run, Run):
-        return run
-    stored = runs.load(folder := Path(run))
+    return run if isinstance(run, Run) else open_run(Path(run), backend, trust)
+
+
+def open_run(folder: Path, backend: str | None, trust: bool, data: Sequence[Path] = ()) -> Run:
+    """`data` is for a task that cannot be unpacked without any."""
+    stored = runs.load(folder)
     record, tensors, sources = stored.record, stored.tensors, stored.sources
     if "recipe" not in sources:
         raise InputError(f"{folder} is a run of kind {stored.kind}, not one made by `train`")
@@ -67,7 +72,7 @@ def load(run: AnyPath | Run, backend: str | None = None, trust: bool = False) ->
                 " then give `trust=True` to run it"
             )
         kind = kind or task_in(Script(f"{record['task']}.py", sources["task"]))
-        task = kind.unpack(record, tensors, folder)
+        task = kind.unpack(record | {"data": data}, tensors, folder)
         recipe = Recipe(Script(record["recipe"], sources["recipe"]), "", record["settings"])
         model = Model(recipe, get_backend(backend), task.problem(), record["seed"])
 

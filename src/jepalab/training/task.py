@@ -1,18 +1,19 @@
 """A task owns the data: its splits, batches, metric and baselines, and the one way to score."""
 
-import os
-import pkgutil
+import hashlib
 from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from functools import cache, cached_property
+from functools import cached_property
 from pathlib import Path
 from typing import Any, ClassVar, Generic, Self, TypeVar, cast
 
-from jepalab import catalogue, measures
+import numpy as np
+
+from jepalab import measures
 from jepalab.arrays import Floats
 from jepalab.errors import InputError
-from jepalab.folders import AnyPath, path_from, read_text, relative_path
+from jepalab.folders import path_from, relative_path
 from jepalab.nn.backend import Array
 from jepalab.training.loop import Batches
 from jepalab.training.recipe import Model, Predictor, Recipe
@@ -32,6 +33,10 @@ class Metric:
     ceiling: float | None = None  # the best value there can be
     explanation: str = ""
     negligible: float = 0  # this close to the ceiling, research has no room left
+
+    def __post_init__(self) -> None:
+        if self.name in ("loss", "seconds", "steps", "effective_rank", "seed"):
+            raise ValueError(f"a run has its own `{self.name}`; call the metric `val_{self.name}`")
 
     @property
     def sign(self) -> int:
@@ -53,10 +58,19 @@ class Score:
     interval: Sequence[float] | None  # holds 95 %
     embeddings: Floats  # [n, size], of the held-out examples
 
+    def __post_init__(self) -> None:
+        embeddings, ends = np.asarray(self.embeddings), self.interval
+        if np.ndim(self.value) or (ends is not None and np.shape(ends) != (2,)):
+            raise TypeError("a Score has one number as its value, and two or None as its interval")
+        if embeddings.ndim != 2:
+            raise TypeError(f"a Score's embeddings must be [n, size], not {embeddings.shape}")
+        interval = None if ends is None else list(map(float, ends))
+        vars(self).update(value=float(self.value), interval=interval, embeddings=embeddings)
+
     @staticmethod
     def mean(values: Floats, embeddings: Floats) -> "Score":
         """From the metric's value for each of many independent examples."""
-        return Score(float(values.mean()), measures.mean_interval(values), embeddings)
+        return Score(float(np.mean(values)), measures.mean_interval(np.asarray(values)), embeddings)
 
     @property
     def collapsed(self) -> bool:
@@ -73,7 +87,7 @@ class Evaluation(Generic[OwnScore]):
 
     @cached_property
     def score(self) -> OwnScore:
-        return cast(OwnScore, self.task.score(self.model, self.split))
+        return cast(OwnScore, self.task.score(self.model, self.split, None))
 
     @cached_property
     def untrained_model(self) -> Model:
@@ -81,12 +95,12 @@ class Evaluation(Generic[OwnScore]):
 
     @cached_property
     def untrained(self) -> OwnScore:
-        return cast(OwnScore, self.task.score(self.untrained_model, self.split))
+        return cast(OwnScore, self.task.score(self.untrained_model, self.split, None))
 
     @cached_property
     def baselines(self) -> dict[str, float]:
         plain = {name: float(x) for name, x in self.task.baselines(self.split).items()}
-        return plain | {"untrained": float(self.untrained.value)}
+        return plain | {"untrained": self.untrained.value}
 
     @property
     def best_baseline(self) -> str:
@@ -123,9 +137,26 @@ class Task(ABC):
     default_seconds: ClassVar[Mapping[str, float]] = {}  # for recipes that need more than usual
     script: ClassVar[Script | None] = None  # the file of a task that is not shipped
     paths: Sequence[Path] = ()  # of the user's data
+    trained_on: str  # if it is unpacked: the `digest` that its data had
 
     def __init__(self, paths: Sequence[Path] = ()) -> None:
         self.paths = [path.resolve() for path in paths]
+
+    @cached_property
+    def digest(self) -> str:
+        """Of the files at `paths`, whatever they are called, but for hidden ones in a folder."""
+        digests = []
+        for path in self.paths:
+            path.stat()  # it must exist
+            for file in filter(Path.is_file, [path, *sorted(path.rglob("[!.]*"))]):
+                with file.open("rb") as data:
+                    digests.append(hashlib.file_digest(data, "sha256").digest())
+        return hashlib.sha256(b"".join(digests)).hexdigest()
+
+    def check_data(self, digest: str) -> Self:
+        if digest != self.digest:
+            raise InputError(f"{self.paths[0]} is not the data that this task began with")
+        return self
 
     @abstractmethod
     def batches(self, recipe: Recipe, seed: int, on_gpu: bool) -> Batches:
@@ -157,11 +188,11 @@ class Task(ABC):
         """The scores that `train` gives, and with `tables` those of `evaluate`."""
         score, name = evaluation.score, self.metric.name
         return {
-            name: float(score.value),
+            name: score.value,
             **{f"{'_'.join(who.split())}_{name}": x for who, x in evaluation.baselines.items()},
             "effective_rank": measures.effective_rank(score.embeddings),
             "collapsed": score.collapsed,
-            "intervals": {name: score.interval and list(map(float, score.interval))},
+            "intervals": {name: score.interval},
         }
 
     def review(self, evaluation: Evaluation[Any]) -> Review:
@@ -183,11 +214,16 @@ class Task(ABC):
 
     def pack(self, folder: Path) -> tuple[Record, Tensors]:
         """What a run in this folder must keep of the task."""
-        return {"paths": [relative_path(path, folder) for path in self.paths]}, {}
+        return {"paths": [relative_path(x, folder) for x in self.paths], "digest": self.digest}, {}
 
     @classmethod
     def unpack(cls, record: Record, tensors: Tensors, folder: Path) -> Self:
-        return cls([path_from(folder, path) for path in record["paths"]])
+        """The record has `data` if the user has said where that is now."""
+        paths = record.get("data") or [path_from(folder, path) for path in record["paths"]]
+        if gone := [path for path in paths if not path.exists()]:
+            raise InputError(f"{folder} does not find its data at {gone[0]}; give the PATH")
+        (task := cls(paths)).trained_on = record["digest"]
+        return task if record.get("data") else task.check_data(task.trained_on)
 
     def shareable(self) -> Self:
         """Without whatever must not reach a stored run."""
@@ -195,16 +231,16 @@ class Task(ABC):
 
     def resumed(self, paths: Sequence[Path], folder: Path) -> Self:
         """An unpacked task, ready to train again. `paths` has its data, if that has moved."""
-        return type(self)(paths) if paths else self
+        return self.check_data(self.trained_on)
 
     def scoring_on(self, paths: Sequence[Path], folder: Path) -> Self:
         """An unpacked task, with other data as its validation split."""
-        raise InputError(f"{folder} is a run on {self.title}, which takes no PATH to score on")
+        return type(self)(paths)
 
     @property
     def identity(self) -> object:
         """The same for tasks whose scores can be compared."""
-        return self.script.source if self.script else self.name, *self.paths
+        return self.script.source if self.script else self.name, self.digest
 
     # A research workspace. By default it too names the data.
 
@@ -214,12 +250,11 @@ class Task(ABC):
     @classmethod
     def keep_copy(cls, paths: Sequence[Path], folder: Path) -> dict[str, str]:
         """Copy the data, so that the task does not change when it does. Returns its splits."""
-        cls(paths)  # bad data is refused now
-        return {}
+        return {cls(paths).digest: "all"} if paths else {}
 
     @classmethod
     def from_copy(cls, paths: Sequence[Path], folder: Path, splits: Mapping[str, str]) -> Self:
-        return cls(paths)
+        return cls(paths).check_data(*splits) if paths else cls(paths)
 
     def only(self, *splits: str) -> Self:
         """Without the other splits' data, to be sent to another process."""
@@ -227,40 +262,4 @@ class Task(ABC):
 
     def examples(self) -> str:
         """Some held-out examples, for people to read."""
-        return ""
-
-    def __reduce__(self) -> tuple[Any, ...]:
-        return _blank, (self.script or type(self),), vars(self)
-
-
-def _blank(origin: Script | type[Task]) -> Task:
-    return object.__new__(task_in(origin) if isinstance(origin, Script) else origin)
-
-
-def shipped_task(name: str) -> type[Task]:
-    found: type[Task] = pkgutil.resolve_name(catalogue.TASKS[name])
-    return found
-
-
-def find_task(name: AnyPath, has_data: bool) -> type[Task]:
-    """By the name or the file that a user gave."""
-    if (name := os.fspath(name)).endswith(".py"):
-        return task_in(Script(name, read_text(Path(name))))
-    return shipped_task(catalogue.choose(name, has_data))
-
-
-@cache
-def task_in(script: Script) -> type[Task]:
-    module = script.run()
-    classes = (x for x in vars(module).values() if isinstance(x, type) and issubclass(x, Task))
-    found = [one for one in classes if one.__module__ == module.__name__]
-    if len(found) != 1:
-        raise InputError(f"{script.name} must define one subclass of Task, not {len(found)}")
-    (task,) = found
-    if missing := sorted(task.__abstractmethods__) + ["metric"] * (not hasattr(task, "metric")):
-        raise InputError(f"{script.name}: a task must define `{missing[0]}`; see docs/tasks.md")
-    for name in vars(task).keys() & {"__init__", "problem", *Task.__abstractmethods__}:
-        setattr(task, name, script.blamed()(getattr(task, name)))
-    task.script, task.name = script, vars(task).get("name", task.__name__)
-    task.title = vars(task).get("title", f"the task {task.name}")
-    return task
+        return "This task shows no examples.\n"

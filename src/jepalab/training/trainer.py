@@ -13,11 +13,12 @@ from jepalab.errors import InputError, check_range, check_seed
 from jepalab.folders import AnyPath, Paths, as_paths
 from jepalab.nn.backend import get_backend
 from jepalab.training import results, stored
+from jepalab.training.finding import find_task, try_out
 from jepalab.training.fitting import Watch, fit
 from jepalab.training.loop import Clock
 from jepalab.training.recipe import Model, Recipe, find_recipe
 from jepalab.training.stored import Run
-from jepalab.training.task import Record, Task, find_task
+from jepalab.training.task import Record, Task
 
 DEFAULT_SECONDS = 15.0
 MAX_SEEDS = 64
@@ -62,7 +63,7 @@ def train(
             )
         runs.read_record(folder := Path(out) if out else _newest_unfinished())
         with runs.claim(folder, force=True) as writer:
-            run = stored.load(folder, backend, trust)
+            run = stored.open_run(folder, backend, trust, sources)
             _check_unchanged(run, task, recipe, {"seed": seed, **settings})
             run.task = run.task.resumed(sources, folder)
             if seconds or steps:
@@ -70,6 +71,8 @@ def train(
             return _complete([run], [writer], watch, started)
 
     kind = type(task) if isinstance(task, Task) else find_task(task or "mask", bool(sources))
+    if not hasattr(kind, "name"):
+        raise InputError("give a task of your own as the path of its file, which the run keeps")
     seed, be = check_seed(seed or 0), get_backend(backend)
     chosen = Recipe(
         find_recipe(recipe or "fast", kind.recipes), kind.preset(), settings, be.is_cuda
@@ -86,6 +89,7 @@ def train(
             Run(writer.folder, data, Model(chosen, be, problem, seed + number), clock)
             for number, writer in enumerate(writers)
         ]
+        try_out(data, made[0].model)
         return _complete(made, writers, watch, started)
 
 
