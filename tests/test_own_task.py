@@ -115,6 +115,17 @@ def test_its_data_is_known_by_content_and_may_move(tmp_path):
     )
 
 
+def test_a_run_inside_its_data_folder_is_no_change_of_the_data(tmp_path):
+    (tmp_path / "a.txt").write_text("first")
+    train(run := tmp_path / "runs" / "a", paths=tmp_path, steps=2)
+    (tmp_path / ".DS_Store").write_text("")
+    assert jepalab.train(out=run, resume=True, steps=3)["finished"]
+    (tmp_path / "b.txt").write_text("more")
+    assert jepalab.load(run).clock.steps == 3
+    with pytest.raises(InputError, match="not the data"):
+        jepalab.train(out=run, resume=True, steps=4)
+
+
 def test_the_gate_keeps_a_gain_in_its_metric(tmp_path):
     (idle := tmp_path / "idle.py").write_text(RECIPE.read_text().replace("0.005", "0.0"))
     research.init(lab := tmp_path / "lab", task=TASK, recipe=idle, seconds=0.3)

@@ -1,6 +1,7 @@
 """Paths and files: naming, reading text, writing without leaving half, and locking."""
 
 import fcntl
+import hashlib
 import os
 import secrets
 import shutil
@@ -40,6 +41,21 @@ def read_text(path: Path, limit: int = MAX_FILE_BYTES) -> str:
         raise InputError(f"{path}:{line}: not UTF-8 text; save the file as UTF-8") from error
     except OSError as error:
         raise InputError(f"{path}: {error.strerror}") from error
+
+
+def content_hash(paths: Sequence[Path]) -> str:
+    """Of files, and of the files in folders but for hidden ones and jepalab's own."""
+    total = hashlib.sha256()
+    for path in paths:
+        files = [] if path.is_dir() else [path]
+        for top, folders, names in os.walk(path):
+            is_ours = "run.json" in names or ".jepalab" in folders
+            folders[:] = [] if is_ours else sorted(x for x in folders if x[0] != ".")
+            files += [Path(top, x) for x in sorted(names) if x[0] != "." and not is_ours]
+        for one in files:
+            with one.open("rb") as file:
+                total.update(hashlib.file_digest(file, "sha256").digest())
+    return total.hexdigest()
 
 
 def check_unused(path: Path, inputs: Sequence[object]) -> None:

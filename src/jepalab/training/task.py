@@ -1,6 +1,6 @@
 """A task owns the data: its splits, batches, metric and baselines, and the one way to score."""
 
-import hashlib
+import logging
 from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
@@ -13,7 +13,7 @@ import numpy as np
 from jepalab import measures
 from jepalab.arrays import Floats
 from jepalab.errors import InputError
-from jepalab.folders import path_from, relative_path
+from jepalab.folders import content_hash, path_from, relative_path
 from jepalab.nn.backend import Array
 from jepalab.training.loop import Batches
 from jepalab.training.recipe import Model, Predictor, Recipe
@@ -23,6 +23,8 @@ from jepalab.words import Exhibit, decimals
 Record = dict[str, Any]  # JSON: entries of a run's record, or of a command's result
 Tensors = dict[str, Array]
 OwnScore = TypeVar("OwnScore", bound="Score")  # a task may keep more in its scores
+
+log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
@@ -144,14 +146,8 @@ class Task(ABC):
 
     @cached_property
     def digest(self) -> str:
-        """Of the files at `paths`, whatever they are called, but for hidden ones in a folder."""
-        digests = []
-        for path in self.paths:
-            path.stat()  # it must exist
-            for file in filter(Path.is_file, [path, *sorted(path.rglob("[!.]*"))]):
-                with file.open("rb") as data:
-                    digests.append(hashlib.file_digest(data, "sha256").digest())
-        return hashlib.sha256(b"".join(digests)).hexdigest()
+        """Of what is at `paths`, whatever that is called."""
+        return content_hash(self.paths)
 
     def check_data(self, digest: str) -> Self:
         if digest != self.digest:
@@ -223,7 +219,9 @@ class Task(ABC):
         if gone := [path for path in paths if not path.exists()]:
             raise InputError(f"{folder} does not find its data at {gone[0]}; give the PATH")
         (task := cls(paths)).trained_on = record["digest"]
-        return task if record.get("data") else task.check_data(task.trained_on)
+        if not record.get("data") and task.digest != task.trained_on:
+            log.warning("%s has changed since %s was trained on it", paths[0], folder)
+        return task
 
     def shareable(self) -> Self:
         """Without whatever must not reach a stored run."""
