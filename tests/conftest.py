@@ -83,6 +83,11 @@ def _own_cache(tmp_path_factory):
     os.environ["JEPALAB_CACHE"] = str(tmp_path_factory.mktemp("cache"))
 
 
+@pytest.fixture(params=["jax", pytest.param("mlx", marks=needs_mlx)])
+def be(request):
+    return get_backend(request.param)
+
+
 @pytest.fixture
 def cli(capsys):
     """Run the command in this process."""

@@ -23,7 +23,7 @@ def uv(*arguments):
 
 def install(source, folder):
     uv("venv", "--python", sys.executable, folder)
-    uv("pip", "install", "--compile-bytecode", "--python", folder, source, "pandas")
+    uv("pip", "install", "--compile-bytecode", "--python", folder, source, "pandas", "scikit-learn")
     return folder / "bin"
 
 

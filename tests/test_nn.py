@@ -2,15 +2,8 @@
 
 import numpy as np
 import pytest
-from conftest import needs_mlx
 
 from jepalab.nn import losses, optim
-from jepalab.nn.backend import get_backend
-
-
-@pytest.fixture(params=["jax", pytest.param("mlx", marks=needs_mlx)])
-def be(request):
-    return get_backend(request.param)
 
 
 def noise(*shape, seed=0):

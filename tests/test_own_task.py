@@ -10,6 +10,7 @@ from test_research import attempt, edit, git
 
 import jepalab
 from jepalab import InputError, research, runs
+from jepalab.words import decimals
 
 EXAMPLES = Path(__file__).parent.parent / "examples"
 TASK, RECIPE = EXAMPLES / "tones_task.py", EXAMPLES / "tones_recipe.py"
@@ -53,7 +54,7 @@ def test_its_seeds_are_compared_in_the_metrics_direction(learned, tmp_path):
     weak = train(tmp_path / "weak", steps=2, seeds=2)
     assert weak["miss_rate_sd"] > 0 and "pairs_per_second_sd" not in weak
     verdict = jepalab.report(weak["run"], learned["run"], out=tmp_path / "a.html")["verdict"]
-    assert "/run is the best of 3 runs, with miss_rate" in verdict
+    assert f"has the best mean miss_rate, {decimals(learned['miss_rate'])} against" in verdict
 
 
 def test_its_code_runs_only_with_trust_and_code_tools_refuse_it(learned, tmp_path):

@@ -88,9 +88,8 @@ def test_it_leads_with_the_verdict(trained, tmp_path, cli):
     run = jepalab.code.load(trained["run"])
     assert run.history[-1]["steps"] == run.clock.steps
     weak = train_tiny(tmp_path / "weak", steps=1)["run"]
-    assert re.match(
-        r"\S*trained is the best of 2", cli("report", weak, trained["run"], *out).json["verdict"]
-    )
+    compared = cli("report", weak, trained["run"], *out).json["verdict"]
+    assert re.match(r"fast \(batch=256, .*1500 steps\) has the best mean", compared)
     cli("meter", "encoder", "--dim", 6, "--out", tmp_path / "meter")
     assert "PCA has a lower rel" in cli("report", tmp_path / "meter", *out).json["verdict"]
 

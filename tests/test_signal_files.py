@@ -130,13 +130,21 @@ def test_recordings(suffix, kind, tmp_path):
     soundfile.write(path := tmp_path / f"a.{suffix}", VALUES / 8000, 100, kind)
     series = load(path)
     np.testing.assert_allclose(values(series), VALUES / 8000, atol=1e-4)
-    assert series.stretch(50, 101) == {"start": 50, "end": 100, "start_time": 0.5, "end_time": 1.0}
+    assert series.timeline.stretch(50, 101) == {
+        "start": 50,
+        "end": 100,
+        "start_time": 0.5,
+        "end_time": 1.0,
+    }
 
 
 def test_a_gap_is_filled_marked_and_keeps_the_files_row_numbers(tmp_path):
     series = read(tmp_path, "".join(LINES[:101] + LINES[131:]))
     assert np.flatnonzero(series.channels[0].filled).tolist() == list(range(100, 130))
-    assert series.stretch(200, 201)["start"] == 170 and "30 rows in time gaps" in series.summary
+    assert (
+        series.timeline.stretch(200, 201)["start"] == 170
+        and "30 rows in time gaps" in series.summary
+    )
     assert series.describe()["missing"][0]["start_time"] == str(TIMES[100])
     assert series.normal_samples(170, 0) == series.normal_samples(str(TIMES[200]), 0) == 200
 

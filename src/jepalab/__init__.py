@@ -12,13 +12,14 @@ if TYPE_CHECKING:
     from jepalab.cube.encoder import Encoder as Encoder
     from jepalab.cube.lcn import LCN as LCN
     from jepalab.cube.world import WorldModel as WorldModel
+    from jepalab.data.estimator import JEPA as JEPA
+    from jepalab.data.jobs import evaluate as evaluate, train as train
+    from jepalab.data.tools import classify as classify, embed as embed, similar as similar
     from jepalab.nn.installation import doctor as doctor
     from jepalab.reports import report as report
-    from jepalab.training.results import evaluate as evaluate
     from jepalab.training.stored import load as load
-    from jepalab.training.trainer import train as train
 
 __version__ = "0.2.0"
-__getattr__ = exports(__name__)
+__getattr__ = exports(__name__, extras=("JEPA",))
 
 IMPORTED_AT = time.perf_counter()  # a command's `total_seconds` counts from here

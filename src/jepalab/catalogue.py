@@ -1,5 +1,10 @@
 """The tasks that jepalab ships, by name. Each is imported when it is asked for."""
 
+import pkgutil
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
 from jepalab.errors import InputError
 
 TASKS = {
@@ -7,6 +12,10 @@ TASKS = {
     "value": "jepalab.code.synthetic.tasks:ValueTask",
     "real": "jepalab.code.project.ranking:RankingTask",
     "real windows": "jepalab.code.project.windows:ProjectWindowTask",
+    "images": "jepalab.data.task:Images",
+    "series": "jepalab.data.task:Series",
+    "unlabelled images": "jepalab.data.task:UnlabelledImages",
+    "unlabelled series": "jepalab.data.task:UnlabelledSeries",
 }
 
 
@@ -17,3 +26,8 @@ def choose(name: str, has_data: bool) -> str:
     if has_data and name != "mask":
         raise InputError("real code has only the mask task: it is never evaluated")
     return "real" if has_data else name
+
+
+def recognise(paths: Sequence[Path], task: object, reading: Mapping[str, Any]) -> Any:
+    """The class of the task for series or images, if that is what a user has given."""
+    return pkgutil.resolve_name("jepalab.data.jobs:task_class")(paths, task, reading)

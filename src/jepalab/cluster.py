@@ -19,6 +19,7 @@ from jepalab.errors import InputError
 from jepalab.machine import limit_libraries, usable_cores, visible_cores
 
 _RETRIES = 5  # after a worker has died
+_JOINS = 3
 _UV_HOOK, _CLIENT_PORT = "RAY_ENABLE_UV_RUN_RUNTIME_ENV", 10001
 
 log = logging.getLogger(__name__)
@@ -41,7 +42,7 @@ class Cluster:
             _check_address(address)
             setattr(ray._private.ray_constants, _UV_HOOK, False)  # if the caller imported Ray first
             try:
-                ray.init(address, log_to_driver=False, logging_level=logging.ERROR)
+                _join(ray, address)
             except (OSError, ValueError, RuntimeError) as error:
                 raise InputError(f"`ray={address}`: {' '.join(str(error).split())}") from error
         workers = [node for node in ray.nodes() if node["Alive"] and node["Resources"].get("CPU")]
@@ -103,6 +104,18 @@ class Cluster:
             for reference in running:
                 ray.cancel(reference, force=True)
         return [results[number] for number in sorted(results)]
+
+
+def _join(ray: Any, address: str) -> None:
+    """The process that a cluster starts for a `ray://` client sometimes dies at once."""
+    for tries_left in reversed(range(_JOINS)):
+        try:
+            ray.init(address, log_to_driver=False, logging_level=logging.ERROR)
+            return
+        except ConnectionAbortedError:
+            ray.shutdown()
+            if not tries_left:
+                raise
 
 
 def _check_address(address: str) -> None:

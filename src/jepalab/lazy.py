@@ -11,8 +11,11 @@ from typing import Any
 from jepalab.errors import check_platform
 
 
-def exports(module: str) -> Callable[[str], Any]:
-    """A module's `__getattr__`, for what it imports as `name as name` under `if TYPE_CHECKING`."""
+def exports(module: str, extras: tuple[str, ...] = ()) -> Callable[[str], Any]:
+    """A module's `__getattr__`, for what it imports as `name as name` under `if TYPE_CHECKING`.
+
+    `import *` leaves out the names in `extras`, whose libraries may be missing.
+    """
 
     @cache
     def homes() -> dict[str, str]:
@@ -22,7 +25,7 @@ def exports(module: str) -> Callable[[str], Any]:
 
     def find(name: str) -> Any:
         if name == "__all__":
-            return list(homes())
+            return [name for name in homes() if name not in extras]
         if name not in homes():
             raise AttributeError(f"module {module!r} has no attribute {name!r}")
         check_platform()

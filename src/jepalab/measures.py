@@ -25,7 +25,7 @@ def effective_rank(x: Floats) -> float:
 
     The mean stays in: without it, rounding noise around a constant would look like full rank.
     """
-    x = x.astype(float)
+    x = x.astype(float) if len(x) >= x.shape[1] else x.T.astype(float)
     singular = np.sqrt(np.maximum(np.linalg.eigvalsh(x.T @ x), 0))
     share = singular[singular > 0] / singular.sum()
     return float(np.exp(-(share * np.log(share)).sum()))

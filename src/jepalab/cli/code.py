@@ -1,25 +1,23 @@
 """`jepalab code ...`"""
 
-import contextlib
-import json
 from pathlib import Path
 from typing import Annotated, Any
 
 from typer import Argument, Option
 
 from jepalab import code
+from jepalab.cli import training
 from jepalab.cli.command import RunFolder, Steps, command, group
-from jepalab.cli.output import print_exhibit, print_keys, progress_bar
-from jepalab.code import wording
+from jepalab.cli.output import print_exhibit
 from jepalab.errors import InputError
-from jepalab.words import COLLAPSED, Exhibit, printable
+from jepalab.words import Exhibit, printable
 
 app = group("Predict the embeddings of hidden spans of Clojure.", "code train --seconds 5")
 
 Paths = Annotated[list[Path], Argument(metavar="PATH", help="Clojure files or folders.")]
 
 
-@command(app, "code train --seconds 5 --out runs/first", "backend force trust")
+@command(app, "code train --seconds 5 --out runs/first", training.OPTIONS)
 def train(
     paths: Annotated[
         list[Path] | None,
@@ -29,32 +27,16 @@ def train(
     recipe: Annotated[
         str | None, Option(metavar="fast|classic|FILE.py", help="Default: fast, or real on a PATH.")
     ] = None,
-    changes: Annotated[
-        list[str] | None, Option("--set", metavar="NAME=VALUE", help="Change a recipe's setting.")
-    ] = None,
     seconds: Annotated[
         float | None, Option(help="Training time. Default: 15, and 120 for classic.")
     ] = None,
-    steps: Annotated[int | None, Option(help="A number of steps, which repeats exactly.")] = None,
-    seed: Annotated[int | None, Option(help="Seed of weights and data. Default: 0.")] = None,
-    seeds: Annotated[int, Option(help="Train this many seeds at once, as a GPU can.")] = 1,
-    out: Annotated[
-        Path | None, Option(metavar="RUN", help="The run's folder. Default: a new one in runs/.")
-    ] = None,
-    resume: Annotated[
-        bool, Option("--resume", help="Go on with --out, or the newest unfinished run in runs/.")
-    ] = False,
+    seed: training.Seed = None,
+    out: training.Out = None,
     **shared: Any,
 ) -> Steps:
     """Train a model, store it and print its scores."""
-    shared |= {"task": task, "recipe": recipe, "settings": dict(map(_setting, changes or []))}
-    shared |= {"seconds": seconds, "steps": steps, "seed": seed, "seeds": seeds}
-    line = "step {steps}  loss {loss:.3f}  effective rank {effective_rank:.1f}"
-    with progress_bar("compiling") as show:
-        shared["watch"] = lambda now: show(now.fraction, line.format(**vars(now)))
-        scores = code.train(paths or (), out=out, resume=resume, **shared)
-    yield scores, 0 if scores["finished"] else 130
-    print_scores(scores)
+    shared |= {"recipe": recipe, "task": task, "seconds": seconds, "seed": seed, "out": out}
+    return training.trained(code.train, paths or [], **shared)
 
 
 @command(app, "code eval runs/first", "backend trust", name="eval")
@@ -68,7 +50,7 @@ def evaluate(
 ) -> Steps:
     """Score a run by family and span length, beside the baselines."""
     yield (scores := code.evaluate(run, paths or (), **shared))
-    print_scores(scores)
+    training.print_scores(scores)
 
 
 @command(app, "code sample -n 5 --family B --masked", "seed")
@@ -168,22 +150,3 @@ def tokens(file: Annotated[Path, Argument(metavar="FILE", help="A Clojure file."
     """Show what the reader sees, with lines and columns from 1."""
     yield {"tokens": (found := code.tokens(file))}
     print("".join(f"{x['line']}:{x['column']}\t{printable(x['text'])}\n" for x in found), end="")
-
-
-def _setting(change: str) -> tuple[str, Any]:
-    name, equals, text = change.partition("=")
-    if not equals:
-        raise InputError(f"--set {change}: write NAME=VALUE, as in --set tau=0.999")
-    for parse in (json.loads, float):
-        with contextlib.suppress(ValueError):
-            return name, parse(text)
-    return name, text
-
-
-def print_scores(scores: dict[str, Any]) -> None:
-    for exhibit in wording.breakdowns(scores) if "by_family" in scores else ():
-        print_exhibit(exhibit)
-    print_exhibit(wording.accuracies(scores))
-    if scores["collapsed"]:
-        print(f"{COLLAPSED}\n")
-    print_keys(scores)

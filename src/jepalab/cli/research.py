@@ -9,9 +9,10 @@ from typing import Annotated, Any
 from typer import Argument, Option
 
 from jepalab import research
-from jepalab.cli.code import print_scores
 from jepalab.cli.command import Steps, command, group
+from jepalab.cli.data import READING
 from jepalab.cli.output import print_exhibit, print_keys
+from jepalab.cli.training import print_scores
 from jepalab.words import cell, printable, trial_exhibit
 
 app = group(
@@ -23,14 +24,16 @@ Folder = Annotated[Path, Argument(metavar="DIR", help="The workspace.")]
 Seed = Annotated[int | None, Option(help="Fixes the runs' seeds. Default: fresh ones.")]
 
 
-@command(app, "research init lab --data path/to/project --seconds 30", "backend")
+@command(app, "research init lab --data path/to/project --seconds 30", f"{READING} backend")
 def init(
     folder: Annotated[Path, Argument(metavar="DIR", help="A new or empty folder.")],
     task: Annotated[str | None, Option(metavar="mask|value|F.py", help="Default: value.")] = None,
-    data: Annotated[Path | None, Option(metavar="PATH", help="Your Clojure or other data.")] = None,
+    data: Annotated[
+        Path | None, Option(metavar="PATH", help="Your series, images or Clojure.")
+    ] = None,
     seconds: Annotated[float, Option(help="Training time of each run.")] = 120,
     memory_mb: Annotated[int, Option("--memory", metavar="MB", help="A run's limit.")] = 4096,
-    recipe: Annotated[str, Option(metavar="fast|classic|FILE.py", help="To start from.")] = "fast",
+    recipe: Annotated[str, Option(metavar="NAME|FILE.py", help="To start from.")] = "fast",
     **shared: Any,
 ) -> Steps:
     """Make a workspace: a git repository with a task, a recipe and a protocol for an agent."""

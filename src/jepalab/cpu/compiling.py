@@ -14,7 +14,8 @@ from pathlib import Path
 from typing import Any, TypeVar, cast
 
 import numba
-from numba.core import caching, serialize
+from numba.core import caching, codegen, serialize
+from numba.core.ccallback import CFunc
 
 from jepalab.caches import cache_folder, trim
 
@@ -62,6 +63,24 @@ class _Cache(caching.FunctionCache):
 def kernel(function: Function) -> Function:
     """Compile on first use, cache on disk, and let other threads run meanwhile."""
     compiled: Any = numba.njit(nogil=True, fastmath={"contract"}, **_OPTIONS)(function)
+    return cast(Function, _cached(compiled, function))
+
+
+def c_function(function: Callable[[int], int]) -> Any:
+    """Compile now, or take from the cache, a function of a pointer that C code can call."""
+    options = {"error_model": "numpy", "fastmath": {"contract"}}
+    compiled = _cached(CFunc(function, ((numba.intp,), numba.intp), {}, options), function)
+    compiled.compile()
+    return compiled
+
+
+def has_feature(name: str) -> bool:
+    """Of the processor that Numba compiles for, such as `avx512f`."""
+    chosen = getattr(numba.config, "CPU_FEATURES", None)
+    return f"+{name}" in (codegen.get_host_cpu_features() if chosen is None else chosen).split(",")
+
+
+def _cached(compiled: Any, function: Callable[..., Any]) -> Any:
     config: Any = numba.config
     theirs = config.CACHE_DIR
     # Left to itself, Numba would write into the installed package.
@@ -70,7 +89,7 @@ def kernel(function: Function) -> Function:
         with contextlib.suppress(RuntimeError):  # there is nowhere to write
             compiled._cache = _Cache(function)
         config.CACHE_DIR = theirs
-    return cast(Function, compiled)
+    return compiled
 
 
 def inner(function: Function) -> Function:

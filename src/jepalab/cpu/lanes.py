@@ -9,7 +9,7 @@ import operator
 from collections.abc import Callable
 from typing import Any, cast
 
-from llvmlite import ir
+from llvmlite import binding, ir
 from numba import types
 from numba.core import cgutils
 from numba.extending import intrinsic, models, overload, register_model
@@ -114,6 +114,40 @@ def sqrt(_: Any, vector: Any) -> Any:
         return builder.call(root, arguments)
 
     return vector(vector), generate
+
+
+@_primitive
+def pointer(_: Any, address: Any, kind: Any) -> Any:
+    """An address as a pointer to values of a NumPy type, to index or to give to `numba.carray`."""
+    found = types.CPointer(kind.dtype)
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        return builder.inttoptr(arguments[0], context.get_value_type(found))
+
+    return found(types.intp, kind), generate
+
+
+@_primitive
+def add_products(_: Any, total: Any, address: Any, vector: Any, in_pairs: Any) -> Any:
+    """Add each lane times the four bytes at an address; `in_pairs` is a constant.
+
+    With it, those bytes and each lane are two bfloat16, and both products are added. That is one
+    instruction on a processor with AVX-512 BF16, for which alone it may be asked.
+    """
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        sums, place, factors, _ = arguments
+        word = builder.load(builder.inttoptr(place, ir.FloatType().as_pointer()), align=2)
+        words = _widen(context, builder, word, types.float32, total.count)
+        if not in_pairs.literal_value:
+            product = builder.fmul(words, factors, flags=["contract"])
+            return builder.fadd(sums, product, flags=["contract"])
+        binding.initialize_native_asmparser()  # LLVM's own name for it differs between versions
+        kind = ir.FunctionType(sums.type, [sums.type] * 3)
+        line = "vdpbf16ps $3, $2, $0", "=v,0,v,v"
+        return builder.asm(kind, *line, [sums, factors, words], side_effect=False)
+
+    return total(total, types.intp, vector, in_pairs), generate
 
 
 def _binary(emit: Callable[[Any, Any, Any], Any]) -> Callable[..., Vector]:

@@ -2,7 +2,7 @@
 
 import platform
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from functools import cache
 from importlib import import_module
 from typing import Any, Protocol
@@ -35,7 +35,10 @@ class Backend(Protocol):
         """Return once the arrays are computed."""
 
     def value_and_grad(self, function: Callable[..., Array]) -> Callable[..., tuple[Array, Tree]]:
-        """Differentiate a scalar function by its first argument."""
+        """Differentiate a function by its first argument.
+
+        It gives a scalar, or a dict of named scalars whose sum is differentiated.
+        """
 
     def mean_value_and_grad(
         self, function: Callable[[Tree, Tree], Array]
@@ -53,8 +56,14 @@ class Backend(Protocol):
     def compile(self, function: Callable[..., Tree]) -> Callable[..., Tree]:
         """Compile a pure function of trees, in full float32. It takes NumPy arrays too."""
 
-    def repeat(self, step: Step, shards: int = 1) -> Steps:
-        """Compile `(state, inputs, start, stop) -> (state, summed loss)`.
+    def compile_rows(self, function: Callable[[Tree, Array], Tree]) -> Callable[..., Tree]:
+        """The same for `function(state, rows)` that treats each row alone, so devices can share.
+
+        The result takes the state and a list of equally long pieces, and gives a list.
+        """
+
+    def repeat(self, step: Step, shards: int = 1, shape: tuple[int, ...] = ()) -> Steps:
+        """Compile `(state, inputs, start, stop) -> (state, summed loss)`, for a loss of this shape.
 
         It steps through rows `start:stop` of the NumPy arrays in `inputs`, and may reuse the memory
         of the state it is given. With no rows it only compiles. `shards` is how many the step gives
@@ -65,14 +74,79 @@ class Backend(Protocol):
     def uniform(self, key: Array, shape: tuple[int, ...]) -> Array:
         """Draws from [0, 1), a function of the key (two uint32). Backends differ in the draws."""
 
+    def normal(self, key: Array, shape: tuple[int, ...]) -> Array:
+        """The same from the standard normal distribution."""
+
+    def split(self, key: Array, count: int) -> Array:
+        """Keys [count, 2], for draws that are independent of each other."""
+
+    def matmul(self, x: Array, matrix: Array) -> Array:
+        """[..., inputs] times [inputs, outputs], in bfloat16 in training, if that is quicker."""
+
+    def exact_matmul(self, a: Array, b: Array) -> Array:
+        """a @ b in float32, even in a training step on a GPU."""
+
+    def conv(self, x: Array, kernel: Array, stride: int = 1) -> Array:
+        """Slide a kernel [height, width, inputs, outputs] over x [batch, height, width, inputs].
+
+        Without the widths, it is over time. x is padded with zeros, so that each side of the result
+        is that of x over the stride, rounded up. It rounds as `matmul` does.
+        """
+
+    def conv_relu(
+        self, x: Array, kernel: Array, bias: Array, stride: int = 1, pool: bool = False
+    ) -> Array:
+        """`conv`, a bias [outputs] and ReLU in one pass. `pool` then halves each side by means."""
+
     def rms_norm(self, x: Array, eps: float = 1e-5) -> Array:
         """Scale the last axis to a mean square of 1."""
 
     def rope(self, x: Array) -> Array:
         """Rotate neighbouring pairs of [batch, heads, time, size] by position, base 10,000."""
 
-    def attention(self, q: Array, k: Array, v: Array, visible: Array) -> Array:
-        """Scaled dot-product attention on [batch, heads, time, size]; `visible` [batch, time]."""
+    def attention(
+        self, q: Array, k: Array, v: Array, visible: Array | None = None, causal: bool = False
+    ) -> Array:
+        """Scaled dot-product attention on [batch, heads, time, size].
+
+        A position attends to those that are `visible` [batch, time]; if `causal`, to no later one.
+        """
+
+
+def summed(function: Callable[..., Tree]) -> Callable[..., tuple[Array, Tree]]:
+    """A loss that may have named terms, as its total and itself."""
+
+    def total(*arguments: Tree) -> tuple[Array, Tree]:
+        loss = function(*arguments)
+        return (sum(loss.values()) if isinstance(loss, dict) else loss), loss
+
+    return total
+
+
+def attended(xp: Any, time: int, visible: Array | None, causal: bool) -> Array | None:
+    """The mask [batch, 1, time, time] of `attention`, or a shape that stretches to that."""
+    mask = None if visible is None else visible[:, None, None]
+    if not causal:
+        return mask
+    earlier = xp.arange(time)[:, None] >= xp.arange(time)
+    return earlier if mask is None else earlier & mask
+
+
+def rectified(xp: Any, x: Array, pool: bool) -> Array:
+    """The last steps of `conv_relu`. An odd side loses its last row."""
+    x = xp.maximum(x, 0)
+    if pool:
+        halves = [side // 2 for side in x.shape[1:-1]]
+        x = x[:, *(slice(2 * half) for half in halves)]
+        x = x.reshape(len(x), *(n for half in halves for n in (half, 2)), -1)
+        x = x.mean(axis=tuple(range(2, x.ndim, 2)))
+    return x
+
+
+def margins(sides: Sequence[int], kernel: Sequence[int], stride: int) -> list[tuple[int, int]]:
+    """The zeros that `conv` puts before and after each side."""
+    added = (max((n - 1) // stride * stride + k - n, 0) for n, k in zip(sides, kernel, strict=True))
+    return [(count // 2, count - count // 2) for count in added]
 
 
 def default_backend() -> str:

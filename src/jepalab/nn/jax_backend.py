@@ -4,7 +4,7 @@ import contextlib
 import os
 import re
 import warnings
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from contextvars import ContextVar
 from operator import itemgetter
 from pathlib import Path
@@ -18,12 +18,12 @@ from jax.sharding import Mesh, NamedSharding, PartitionSpec
 
 from jepalab.caches import cache_folder, trim
 from jepalab.machine import limit_libraries, thread_count, usable_cores
-from jepalab.nn.backend import Array, Backend, Step, Steps, Tree
+from jepalab.nn.backend import Array, Backend, Step, Steps, Tree, attended, rectified, summed
 
 _AXIS = "shard"
 _MOST_CPU_DEVICES = 8
 _CACHE_TROUBLE = re.compile("Error (reading|writing) persistent compilation cache")
-_DEVICES = ContextVar("devices", default=1)  # that the step being traced will run on
+_DEVICES = ContextVar("devices", default=0)  # that a step being traced will run on; 0 for no step
 
 
 class JaxBackend:
@@ -50,20 +50,24 @@ class JaxBackend:
         jax.block_until_ready(tree)
 
     def value_and_grad(self, function: Callable[..., Array]) -> Callable[..., tuple[Array, Tree]]:
-        return jax.value_and_grad(function)
+        def differentiated(*arguments: Tree) -> tuple[Array, Tree]:
+            (_, loss), gradients = jax.value_and_grad(summed(function), has_aux=True)(*arguments)
+            return loss, gradients
+
+        return differentiated
 
     def mean_value_and_grad(
         self, function: Callable[[Tree, Tree], Array]
     ) -> Callable[[Tree, Tree], tuple[Array, Tree]]:
-        @jax.value_and_grad
+        @self.value_and_grad
         def local(weights: Tree, shards: Tree) -> Array:
             if len(jax.tree.leaves(shards)[0]) == 1:  # plain matrix products are the quickest
                 return function(weights, jax.tree.map(itemgetter(0), shards))
-            return jax.vmap(function, (None, 0))(weights, shards).mean()
+            return jax.tree.map(jnp.mean, jax.vmap(function, (None, 0))(weights, shards))
 
         def mean(weights: Tree, shards: Tree) -> Tree:
             count, devices = len(jax.tree.leaves(shards)[0]), _DEVICES.get()
-            if devices == 1 or count % devices:
+            if devices <= 1 or count % devices:
                 return local(weights, shards)
             size = count // devices
             first = jax.lax.axis_index(_AXIS) * size
@@ -88,7 +92,20 @@ class JaxBackend:
 
         return jax.jit(exact)
 
-    def repeat(self, step: Step, shards: int = 1) -> Steps:
+    def compile_rows(self, function: Callable[[Tree, Array], Tree]) -> Callable[..., Tree]:
+        whole, compiled = PartitionSpec(), {}
+
+        def run(state: Tree, pieces: Sequence[Array]) -> list[Tree]:
+            if (mesh := _mesh(len(pieces[0]))) not in compiled:
+                specs: Any = {"in_specs": (whole, own := PartitionSpec(_AXIS)), "out_specs": own}
+                shared = mesh and jax.shard_map(function, mesh=mesh, check_vma=False, **specs)
+                compiled[mesh] = self.compile(shared or function)
+            state = jax.device_put(state, NamedSharding(mesh, whole)) if mesh else state
+            return [compiled[mesh](state, rows) for rows in pieces]
+
+        return run
+
+    def repeat(self, step: Step, shards: int = 1, shape: tuple[int, ...] = ()) -> Steps:
         def steps(state: Tree, inputs: Tree, start: int, stop: int) -> tuple[Tree, Array]:
             def body(index: Array, carry: tuple[Tree, Array]) -> tuple[Tree, Array]:
                 state, loss = step(carry[0], jax.tree.map(lambda rows: rows[index], inputs))
@@ -97,7 +114,7 @@ class JaxBackend:
             token = _DEVICES.set(mesh.size if mesh else 1)
             try:
                 with jax.default_matmul_precision("BF16_BF16_F32" if self.bfloat16 else None):
-                    state, total = jax.lax.fori_loop(start, stop, body, (state, jnp.zeros(())))
+                    state, total = jax.lax.fori_loop(start, stop, body, (state, jnp.zeros(shape)))
             finally:
                 _DEVICES.reset(token)
             return state, total
@@ -118,6 +135,42 @@ class JaxBackend:
     def uniform(self, key: Array, shape: tuple[int, ...]) -> Array:
         return jax.random.uniform(key, shape)
 
+    def normal(self, key: Array, shape: tuple[int, ...]) -> Array:
+        return jax.random.normal(key, shape)
+
+    def split(self, key: Array, count: int) -> Array:
+        return jax.random.split(key, count)
+
+    def matmul(self, x: Array, matrix: Array) -> Array:
+        if self.device != "cpu":
+            return x @ matrix
+        return self.conv(x.reshape(-1, 1, x.shape[-1]), matrix[None]).reshape(*x.shape[:-1], -1)
+
+    def exact_matmul(self, a: Array, b: Array) -> Array:
+        return jnp.matmul(a, b, precision="highest")
+
+    def conv(self, x: Array, kernel: Array, stride: int = 1) -> Array:
+        if self.device == "cpu":
+            from jepalab.nn.jax_convolution import convolve  # Numba is slow to import
+
+            return convolve(x, kernel, None, stride, False, bool(_DEVICES.get()))
+        axes = ("NHWC", "HWIO", "NHWC") if x.ndim == 4 else ("NHC", "HIO", "NHC")
+        steps = [stride] * (x.ndim - 2)
+        # A convolution does not take the name that training gives as the default precision.
+        exactness = "default" if _DEVICES.get() else "highest"
+        return jax.lax.conv_general_dilated(
+            x, kernel, steps, "SAME", dimension_numbers=axes, precision=exactness
+        )
+
+    def conv_relu(
+        self, x: Array, kernel: Array, bias: Array, stride: int = 1, pool: bool = False
+    ) -> Array:
+        if self.device != "cpu":
+            return rectified(jnp, self.conv(x, kernel, stride) + bias, pool)
+        from jepalab.nn.jax_convolution import convolve
+
+        return convolve(x, kernel, bias, stride, pool, bool(_DEVICES.get()))
+
     def rms_norm(self, x: Array, eps: float = 1e-5) -> Array:
         return x * jax.lax.rsqrt(jnp.mean(x * x, axis=-1, keepdims=True) + eps)
 
@@ -129,9 +182,12 @@ class JaxBackend:
         swap = np.kron(np.eye(size // 2), [[0, 1], [-1, 0]]).astype(np.float32)
         return x * cos + (x @ swap) * sin
 
-    def attention(self, q: Array, k: Array, v: Array, visible: Array) -> Array:
+    def attention(
+        self, q: Array, k: Array, v: Array, visible: Array | None = None, causal: bool = False
+    ) -> Array:
         scores = q @ k.swapaxes(-1, -2) * q.shape[-1] ** -0.5
-        return jax.nn.softmax(jnp.where(visible[:, None, None], scores, -1e30)) @ v
+        mask = attended(jnp, q.shape[-2], visible, causal)
+        return jax.nn.softmax(scores if mask is None else jnp.where(mask, scores, -1e30)) @ v
 
 
 def _mesh(shards: int) -> Mesh | None:

@@ -1,8 +1,12 @@
 """Layers, and their starting weights. Weights start in NumPy, so a seed means the same anywhere."""
 
+import math
+
 import numpy as np
 
 from jepalab.nn.backend import Array, Backend, Tree
+
+RELU_GAIN = 2**0.5  # makes up for the half that ReLU removes
 
 
 def normal(rng: np.random.Generator, *shape: int, std: float = 1.0) -> Array:
@@ -21,6 +25,27 @@ def unit(be: Backend, x: Array) -> Array:
 
 def layer_norm(be: Backend, x: Array) -> Array:
     return be.rms_norm(x - x.mean(axis=-1, keepdims=True))
+
+
+def batch_norm(be: Backend, x: Array) -> Array:
+    """Each column of [batch, size] to mean 0 and variance 1. For losses: rows affect each other."""
+    return (x - x.mean(axis=0)) / be.xp.sqrt(x.var(axis=0) + 1e-5)
+
+
+def init_projector(rng: np.random.Generator, inputs: int, hidden: int, outputs: int) -> Tree:
+    return [linear(rng, inputs, hidden, RELU_GAIN), linear(rng, hidden, outputs)]
+
+
+def projector(be: Backend, weights: Tree, x: Array) -> Array:
+    """The small net between an encoder and a loss, which spares the encoder's last layer."""
+    hidden = be.xp.maximum(batch_norm(be, be.matmul(x, weights[0])), 0)
+    return be.matmul(hidden, weights[1])
+
+
+def init_conv(rng: np.random.Generator, *shape: int) -> Tree:
+    """For `conv_relu`. The shape is the kernel's sides, its inputs and its outputs."""
+    kernel = linear(rng, math.prod(shape[:-1]), shape[-1], RELU_GAIN).reshape(shape)
+    return {"kernel": kernel, "bias": np.zeros(shape[-1], np.float32)}
 
 
 def relu_mlp(be: Backend, matrices: list[Array], x: Array) -> Array:
@@ -49,8 +74,10 @@ def init_transformer_block(rng: np.random.Generator, width: int, hidden: int) ->
     return {name: linear(rng, *shape, gain=3**-0.5) for name, shape in shapes.items()}
 
 
-def transformer_block(be: Backend, weights: Tree, x: Array, visible: Array, heads: int) -> Array:
-    """Pre-norm bidirectional attention (RoPE, then QK-norm) and a squared-ReLU MLP.
+def transformer_block(
+    be: Backend, weights: Tree, x: Array, visible: Array | None, heads: int, causal: bool = False
+) -> Array:
+    """Pre-norm attention (RoPE, then QK-norm) and a squared-ReLU MLP.
 
     x is [batch, time, width]; `visible` [batch, time] says which positions may be attended to.
     """
@@ -61,7 +88,7 @@ def transformer_block(be: Backend, weights: Tree, x: Array, visible: Array, head
         (normed @ weights[name]).reshape(batch, time, heads, -1).transpose(0, 2, 1, 3)
         for name in ("query", "key", "value")
     )
-    mixed = be.attention(be.rms_norm(be.rope(q)), be.rms_norm(be.rope(k)), v, visible)
+    mixed = be.attention(be.rms_norm(be.rope(q)), be.rms_norm(be.rope(k)), v, visible, causal)
     x = x + mixed.transpose(0, 2, 1, 3).reshape(-1, width) @ weights["out"]
     x = x + be.xp.maximum(be.rms_norm(x) @ weights["up"], 0) ** 2 @ weights["down"]
     return x.reshape(batch, time, width)

@@ -44,3 +44,18 @@ def cross_entropy(be: Backend, logits: Array, answer: Array) -> Array:
     logits = logits - be.stop_gradient(logits.max(axis=-1, keepdims=True))
     chosen = (logits * (xp.arange(logits.shape[-1]) == answer[:, None])).sum(axis=-1)
     return (xp.log(xp.exp(logits).sum(axis=-1)) - chosen).mean()
+
+
+def other_views(be: Backend, predictions: Array, targets: Array, sharpness: float) -> Array:
+    """Both are [batch, views, size]. Each prediction is to pick out its own item's other views.
+
+    Those count by their mean embedding, against the same mean of every other item.
+    """
+    xp, (batch, views, _) = be.xp, targets.shape
+    targets = unit(be, targets)
+    others, answer = targets.sum(axis=1, keepdims=True) - targets, xp.arange(batch)
+    each = (
+        info_nce(be, predictions[:, view], others[:, view], answer, xp.zeros(batch), sharpness)
+        for view in range(views)
+    )
+    return sum(each) / views

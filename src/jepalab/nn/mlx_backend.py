@@ -7,7 +7,17 @@ from operator import itemgetter
 import mlx.core as mx
 import numpy as np
 
-from jepalab.nn.backend import Array, Backend, Step, Steps, Tree
+from jepalab.nn.backend import (
+    Array,
+    Backend,
+    Step,
+    Steps,
+    Tree,
+    attended,
+    margins,
+    rectified,
+    summed,
+)
 from jepalab.nn.tree import flatten, tree_map
 
 
@@ -31,7 +41,11 @@ class MlxBackend:
         mx.eval(tree)
 
     def value_and_grad(self, function: Callable[..., Array]) -> Callable[..., tuple[Array, Tree]]:
-        return mx.value_and_grad(function)
+        def differentiated(*arguments: Tree) -> tuple[Array, Tree]:
+            (_, loss), gradients = mx.value_and_grad(summed(function))(*arguments)
+            return loss, gradients
+
+        return differentiated
 
     def mean_value_and_grad(
         self, function: Callable[[Tree, Tree], Array]
@@ -39,9 +53,9 @@ class MlxBackend:
         def mean(weights: Tree, shards: Tree) -> Array:
             count = len(next(iter(flatten(shards).values())))
             parts = (tree_map(itemgetter(index), shards) for index in range(count))
-            return sum(function(weights, part) for part in parts) / count
+            return tree_map(lambda *x: sum(x) / count, *(function(weights, x) for x in parts))
 
-        return mx.value_and_grad(mean)
+        return self.value_and_grad(mean)
 
     def vmap(self, function: Callable[..., Tree]) -> Callable[..., Tree]:
         def mapped(*arguments: Tree) -> Tree:
@@ -59,11 +73,15 @@ class MlxBackend:
         compiled = mx.compile(function) if self.compiles else function
         return lambda *arguments: compiled(*self.put(arguments))
 
-    def repeat(self, step: Step, shards: int = 1) -> Steps:
+    def compile_rows(self, function: Callable[[Tree, Array], Tree]) -> Callable[..., Tree]:
+        compiled = self.compile(function)
+        return lambda state, pieces: [compiled(state, rows) for rows in pieces]
+
+    def repeat(self, step: Step, shards: int = 1, shape: tuple[int, ...] = ()) -> Steps:
         compiled = self.compile(step)
 
         def steps(state: Tree, inputs: Tree, start: int, stop: int) -> tuple[Tree, Array]:
-            total = mx.zeros(())
+            total = mx.zeros(shape)
             if start == stop:
                 mx.eval(compiled(state, tree_map(itemgetter(0), inputs)))
             for index in range(start, stop):
@@ -78,16 +96,37 @@ class MlxBackend:
     def uniform(self, key: Array, shape: tuple[int, ...]) -> Array:
         return mx.random.uniform(shape=shape, key=key)
 
+    def normal(self, key: Array, shape: tuple[int, ...]) -> Array:
+        return mx.random.normal(shape=shape, key=key)
+
+    def split(self, key: Array, count: int) -> Array:
+        return mx.random.split(key, count)
+
+    def matmul(self, x: Array, matrix: Array) -> Array:
+        return x @ matrix
+
+    exact_matmul = matmul
+
+    def conv(self, x: Array, kernel: Array, stride: int = 1) -> Array:
+        padded = mx.pad(x, [(0, 0), *margins(x.shape[1:-1], kernel.shape[:-2], stride), (0, 0)])
+        return (mx.conv2d if x.ndim == 4 else mx.conv1d)(padded, mx.moveaxis(kernel, -1, 0), stride)
+
+    def conv_relu(
+        self, x: Array, kernel: Array, bias: Array, stride: int = 1, pool: bool = False
+    ) -> Array:
+        return rectified(mx, self.conv(x, kernel, stride) + bias, pool)
+
     def rms_norm(self, x: Array, eps: float = 1e-5) -> Array:
         return mx.fast.rms_norm(x, None, eps)
 
     def rope(self, x: Array) -> Array:
         return mx.fast.rope(x, x.shape[-1], traditional=True, base=10_000.0, scale=1.0, offset=0)
 
-    def attention(self, q: Array, k: Array, v: Array, visible: Array) -> Array:
-        return mx.fast.scaled_dot_product_attention(
-            q, k, v, scale=q.shape[-1] ** -0.5, mask=visible[:, None, None]
-        )
+    def attention(
+        self, q: Array, k: Array, v: Array, visible: Array | None = None, causal: bool = False
+    ) -> Array:
+        mask = attended(mx, q.shape[-2], visible, causal)
+        return mx.fast.scaled_dot_product_attention(q, k, v, scale=q.shape[-1] ** -0.5, mask=mask)
 
 
 def create() -> Backend:

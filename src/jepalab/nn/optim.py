@@ -8,6 +8,9 @@ import numpy as np
 from jepalab.nn.backend import Array, Backend, Tree
 from jepalab.nn.tree import map_with_path, tree_map
 
+_MOMENTUM, _VECTOR_RATE = 0.9, 0.07
+_MOST_COLUMNS = 128  # orthogonalised together; the cost grows with their cube
+
 
 def init_adamw(weights: Tree) -> Tree:
     zeros = tree_map(np.zeros_like, weights)
@@ -53,3 +56,45 @@ def cosine_trapezoid(be: Backend, progress: Array, warmup: float, cooldown: floa
     """As `trapezoid`, with half a cosine wave for the way down."""
     down = 0.5 - 0.5 * be.xp.cos(math.pi * trapezoid(be, progress, 0, cooldown))
     return trapezoid(be, progress, warmup, 0) * down
+
+
+def muon(
+    be: Backend, weights: Tree, gradients: Tree, momentum: Tree, rate: Array, decay: float
+) -> tuple[Tree, Tree]:
+    """One step of Muon: new weights and momentum, which starts as zeros like the weights.
+
+    A matrix or a kernel moves equally far along all directions of its gradient, and so learns in
+    far fewer steps than with AdamW. A vector moves by a set share of the rate.
+    """
+    momentum = tree_map(lambda m, g: _MOMENTUM * m + g, momentum, gradients)
+
+    def move(weight: Array, m: Array, g: Array) -> Array:
+        ahead = _MOMENTUM * m + g
+        if weight.ndim < 2:
+            return weight - _VECTOR_RATE * rate * be.rms_norm(ahead.reshape(-1), 1e-24).reshape(
+                weight.shape
+            )
+        inputs, outputs = (ahead := ahead.reshape(-1, weight.shape[-1])).shape
+        step = outputs if inputs <= _MOST_COLUMNS else _MOST_COLUMNS
+        blocks = [_orthogonalised(be, ahead[:, at : at + step]) for at in range(0, outputs, step)]
+        direction = be.xp.concatenate(blocks, axis=1).reshape(weight.shape)
+        return weight * (1 - rate * decay) - rate * max(outputs / inputs, 1) ** 0.5 * direction
+
+    return tree_map(move, weights, momentum, gradients), momentum
+
+
+def _orthogonalised(be: Backend, matrix: Array) -> Array:
+    """With its larger singular values brought near to 1, by three rounds of Newton-Schulz.
+
+    They run on the smaller Gram matrix, and are applied to the matrix once.
+    """
+    is_tall = matrix.shape[0] >= matrix.shape[1]
+    matrix = matrix / (be.xp.abs(matrix).max() + 1e-30)
+    gram = be.exact_matmul(matrix.T, matrix) if is_tall else be.exact_matmul(matrix, matrix.T)
+    square = be.xp.sqrt((gram * gram).sum()) + 1e-12  # at least the largest singular value's
+    gram, factor, times = gram / square, None, be.exact_matmul
+    for _ in range(3):
+        step = 3.4445 * be.xp.eye(len(gram)) - 4.775 * gram + 2.0315 * times(gram, gram)
+        gram = times(times(step, gram), step)
+        factor = step if factor is None else times(factor, step)
+    return (be.matmul(matrix, factor) if is_tall else be.matmul(factor, matrix)) * square**-0.5

@@ -1,74 +1,120 @@
 """Chapters on trained runs: each by itself and, if there are several, side by side."""
 
+import math
 import os
+from collections import Counter
 from collections.abc import Mapping, Sequence
+from itertools import chain, pairwise
 from pathlib import Path
 
 import numpy as np
+from matplotlib.figure import Figure
 
 from jepalab import linear, measures
-from jepalab.drawing import BLUE, GREEN, GREY, RED
+from jepalab.drawing import BLUE, GREEN, GREY, RED, plain_text, rendered
+from jepalab.errors import InputError
+from jepalab.reports.comparing import Standing, compare
 from jepalab.reports.page import Chapter, Section
+from jepalab.runs import read_record
 from jepalab.training.fitting import CURVE_EXAMPLES
 from jepalab.training.stored import Run, load
-from jepalab.training.task import Evaluation, Score
-from jepalab.words import COLLAPSED, Exhibit, decimals
+from jepalab.training.task import Evaluation, Gallery, Record, Score
+from jepalab.words import COLLAPSED, Exhibit
 
-_MAPPED = 2000  # embeddings
+_MAPPED, _COLOURED = 2000, 29  # embeddings, and groups of them
 _UNPLOTTED = ("seconds", "steps", "effective_rank")
 
 
 def chapters(folders: Sequence[Path], backend: str | None, trust: bool) -> list[Chapter]:
-    runs = [load(folder, backend, trust) for folder in folders]
-    evaluations = [Evaluation[Score](run.task, run.model) for run in runs]
-    own = list(map(_chapter, runs, evaluations))
-    return own if len(own) == 1 else [_comparison(runs, evaluations), *own]
+    opened = [load(folder, backend, trust) for folder in folders]
+    for earlier, run in pairwise(opened):
+        run.task.borrow(earlier.task)
+    own, standings = zip(*map(_chapter, opened), strict=True)
+    return list(own) if len(own) == 1 else [_comparison(opened, standings), *own]
 
 
-def _chapter(run: Run, evaluation: Evaluation[Score]) -> Chapter:
-    review, model, clock = run.task.review(evaluation), run.model, run.clock
+def _chapter(run: Run) -> tuple[Chapter, Standing]:
+    model, clock, task = run.model, run.clock, run.task
+    title = (
+        f"{run.folder}: recipe {model.recipe.name} on {task.title}, seed {model.seed},"
+        f" {model.num_params:,} weights, {clock.steps:,} steps in {clock.seconds:.1f} s"
+    ) + ", unfinished" * (not clock.finished)
+    if task.can_score:
+        review = task.review(evaluation := Evaluation[Score](task, model))
+        score, pictures = evaluation.score, [_embeddings(evaluation, review.groups)]
+        rank = measures.effective_rank(score.embeddings[_some(score)])
+        standing = Standing(
+            run, score.value, score.interval, evaluation.baselines, rank, score.collapsed
+        )
+    else:
+        review, pictures = task.recalled(stored := _stored_scores(run)), []
+        title += ". Its data is gone or has changed, so these are the scores that training gave"
+        standing = Standing.recalled(run, stored)
     learning = Section(
         "Learning",
-        f"The score is {run.task.metric}. Its curve uses up to {CURVE_EXAMPLES:,} held-out"
-        " examples, so it ends near the final score, not on it.",
+        f"The score is {task.metric}. Its curve uses up to {CURVE_EXAMPLES:,} held-out"
+        f" examples{'' if task.whole_curve else ' and few to fit to'}, so it does not end on the"
+        " final score.",
     )
-    _curves(learning, {"this run": run}, evaluation)
-    title = (
-        f"{run.folder}: recipe {model.recipe.name} on {run.task.title}, seed {model.seed},"
-        f" {model.num_params:,} weights, {clock.steps:,} steps in {clock.seconds:.1f} s"
-    )
-    sections = [Section.of(review.summary), learning, _embeddings(evaluation, review.groups)]
-    return Chapter(
-        title + ", unfinished" * (not clock.finished),
-        COLLAPSED if evaluation.score.collapsed else review.verdict,
-        sections + list(map(Section.of, review.exhibits)),
-    )
+    _curves(learning, {"this run": run}, standing.baselines if task.whole_curve else {})
+    settings = [{"setting": key, "value": str(x)} for key, x in vars(model.recipe.settings).items()]
+    exhibits = [*review.exhibits, Exhibit("Settings", settings, {x: x for x in settings[0]})]
+    sections = [Section.of(review.summary), learning, *pictures, *map(_gallery, review.galleries)]
+    verdict = COLLAPSED if standing.collapsed else review.verdict
+    return Chapter(title, verdict, sections + list(map(Section.of, exhibits))), standing
 
 
-def _curves(section: Section, named: Mapping[str, Run], shared: Evaluation[Score] | None) -> None:
-    """A plot for each thing recorded. `shared` has the baselines, if they hold for all the runs."""
+def _stored_scores(run: Run) -> Record:
+    if not (scores := read_record(run.folder)["scores"]):
+        raise InputError(f"{run.folder} was never scored, and its data is gone; use `jepalab eval`")
+    return dict(scores)
+
+
+def _gallery(gallery: Gallery) -> Section:
+    section, columns = Section(gallery.title, gallery.note), len(gallery.rows[0])
+    with plain_text():
+        figure = Figure(figsize=(0.9 * columns, len(gallery.rows)), layout="constrained")
+        grid = figure.subplots(len(gallery.rows), columns, squeeze=False)
+        for axes, (caption, shown) in zip(grid.flat, chain(*gallery.rows), strict=True):
+            axes.imshow(shown, aspect="auto") if shown.ndim == 3 else axes.plot(shown, lw=0.7)
+            axes.set_axis_off()
+            axes.set_title(caption[:16], fontsize=7, pad=2)
+        section.picture(rendered(figure, 140), gallery.title)
+    return section
+
+
+def _curves(section: Section, named: Mapping[str, Run], baselines: Mapping[str, float]) -> None:
+    """A plot for each thing recorded. Any `baselines` hold for all the runs."""
+    metric = next(iter(named.values())).task.metric
     keys = {key: None for run in named.values() for point in run.history for key in point}
-    for key in sorted(keys.keys() - _UNPLOTTED, key=lambda key: (key == "loss", key)):
-        title = "Training loss" if key == "loss" else f"{key} on held-out data"
+    for key in sorted(keys.keys() - _UNPLOTTED, key=lambda key: (key[:4] == "loss", key)):
+        is_loss = key.partition("_")[0] == "loss"
+        title = f"Training {key.replace('_', ': ', 1)}" if is_loss else f"{key} on held-out data"
         with section.plot(title, "seconds of training") as axes:
             for index, (name, run) in enumerate(named.items()):
                 points = [(x["seconds"], x[key]) for x in run.history if x.get(key) is not None]
-                label = name if len(named) > 1 or key != "loss" else None
+                label = name if len(named) > 1 or not is_loss else None
                 if points:
                     axes.plot(*zip(*points, strict=True), f".-C{index % 10}", ms=3, label=label)
-            if shared and key == (metric := shared.task.metric).name:
+            if baselines and key == metric.name:
                 if metric.ceiling is not None:
                     axes.axhline(metric.ceiling, color=GREEN, ls="--", lw=1, label="ceiling")
-                for index, (name, value) in enumerate(reversed(shared.baselines.items())):
+                for index, (name, value) in enumerate(reversed([*baselines.items()])):
                     if name == "untrained" and len(named) > 1:
                         continue  # each run has its own
                     colour, style = (GREY, RED, "k")[index % 3], ("--", ":")[index // 3 % 2]
                     axes.axhline(value, color=colour, ls=style, lw=1, label=name)
 
 
+def _some(score: Score) -> slice:
+    """Evenly spread, since examples may come class by class. Wide embeddings cost more."""
+    count, size = score.embeddings.shape
+    return slice(None, None, math.ceil(count / (_MAPPED if size <= 512 else _MAPPED // 2)))
+
+
 def _embeddings(evaluation: Evaluation[Score], groups: Sequence[str]) -> Section:
     note = "Of held-out examples. A spectrum that drops at once means collapse."
-    section, some = Section("Embeddings", note), slice(_MAPPED)
+    section, some = Section("Embeddings", note), _some(evaluation.score)
     embeddings = evaluation.score.embeddings[some]
     spectrum, directions = linear.principal_axes(embeddings)
     with section.plot("Spectrum", "component", "share of the variance", height=3.8) as axes:
@@ -81,48 +127,26 @@ def _embeddings(evaluation: Evaluation[Score], groups: Sequence[str]) -> Section
         axes.yaxis.set_major_formatter("{x:g}")
         axes.yaxis.set_minor_formatter("")
     labels = np.array(groups[some] or ["held out"] * len(embeddings))
+    common = [name for name, _ in Counter(labels).most_common(_COLOURED)]
+    labels = np.where(np.isin(labels, common), labels, "others")
     names, points = np.unique(labels), embeddings @ directions[:, :2]
     with section.plot("The first two principal components", height=3.6 + len(names) / 20) as axes:
         for index, name in enumerate(names):
             own, marker = points[labels == name], "os^"[index // 10 % 3]
-            axes.scatter(own[:, 0], own[:, -1], s=9, alpha=0.7, lw=0, marker=marker, label=name)
+            axes.scatter(
+                own[:, 0], own[:, -1], s=9, alpha=0.7, lw=0, marker=marker, label=name[:24]
+            )
         axes.set(xticks=[], yticks=[])
     return section
 
 
-def _comparison(runs: Sequence[Run], evaluations: Sequence[Evaluation[Score]]) -> Chapter:
+def _comparison(runs: Sequence[Run], standings: Sequence[Standing]) -> Chapter:
     paths = [run.folder.resolve() for run in runs]
     shared = os.path.commonpath([path.parent for path in paths])
     names = [str(path.relative_to(shared)) for path in paths]
-    is_fair, metric = len({run.task.identity for run in runs}) == 1, runs[0].task.metric
-    order, scores = list(range(len(runs))), [one.score for one in evaluations]
-    verdict = "These runs were scored on different tasks or data, so none can be called the best."
-    if is_fair:
-        order.sort(key=lambda at: (scores[at].collapsed, -metric.sign * scores[at].value))
-        best, second = (scores[at] for at in order[:2])
-        lead = "a lead in single runs can still be luck of the seed"
-        if (a := best.interval) and (b := second.interval) and a[0] <= b[1] and b[0] <= a[1]:
-            lead = "its interval overlaps the next one's"
-        verdict = (
-            f"{names[order[0]]} is the best of {len(runs)} runs, with {metric.name}"
-            f" {decimals(best.value)} against {decimals(second.value)}; {lead}."
-        )
-    rows = [
-        {
-            "run": name,
-            "recipe": run.model.recipe.name,
-            "task": run.task.name,
-            "seconds": run.clock.seconds,
-            "metric": run.task.metric.name,
-            "score": one.score.value,
-            "95 % interval": one.score.interval,
-            "best baseline": one.baselines[one.best_baseline],
-            "effective rank": measures.effective_rank(one.score.embeddings),
-            "collapsed": one.score.collapsed,
-        }
-        for name, run, one in zip(names, runs, evaluations, strict=True)
-    ]
-    table = Exhibit("Side by side", [rows[at] for at in order], {key: key for key in rows[0]})
+    verdict, exhibits = compare(dict(zip(names, standings, strict=True)))
+    sections = list(map(Section.of, exhibits))
+    is_shared = len({run.task.identity for run in runs}) == 1 and runs[0].task.whole_curve
     labelled = {name[-24:].lstrip("_"): run for name, run in zip(names, runs, strict=True)}
-    _curves(section := Section.of(table), labelled, evaluations[0] if is_fair else None)
-    return Chapter(f"{len(runs)} trained runs", verdict, [section])
+    _curves(sections[-1], labelled, standings[0].baselines if is_shared else {})
+    return Chapter(f"{len(runs)} trained runs", verdict, sections)

@@ -7,7 +7,9 @@ import sys
 from dataclasses import asdict, replace
 from importlib.resources import files
 from pathlib import Path
+from typing import Any
 
+from jepalab import catalogue
 from jepalab.arguments import checked
 from jepalab.errors import InputError, check_range
 from jepalab.folders import AnyPath, relative_path, scratch_name, write_atomically
@@ -42,13 +44,19 @@ def init(
     memory_mb: int = 4096,
     recipe: AnyPath = "fast",
     backend: str | None = None,
+    **reading: Any,
 ) -> Record:
-    """Make a workspace for a task, by name or from a file, with any data under `data`."""
+    """Make a workspace for a task, by name or from a file, with any data under `data`.
+
+    `reading` is the options that `jepalab.train` takes for series and images.
+    """
     folder, paths = Path(folder), [] if data is None else [Path(data)]
     check_range("`seconds=`", seconds, 0.05, 86_400)
     check_range("`memory_mb=`", memory_mb, 256, 2**24)
     check_backend(backend)
-    kind = find_task(task or ("mask" if paths else "value"), bool(paths))
+    reading = {key: value for key, value in reading.items() if value is not None}
+    kind = catalogue.recognise(paths, task, reading)
+    kind = kind or find_task(task or ("mask" if paths else "value"), bool(paths))
     if folder.exists() and not (folder.is_dir() and not any(folder.iterdir())):
         raise InputError(f"{folder} exists; name a new or empty folder")
     chosen = Recipe(find_recipe(recipe, kind.recipes), kind.preset(), {})
@@ -57,14 +65,14 @@ def init(
     if kind.script:
         try_out(own := kind(paths), Model(chosen, get_backend(backend), own.problem(), 0))
     origin = relative_path(paths[0], folder) if paths else None
-    settings = Settings(kind.name, seconds, memory_mb, backend, origin)
+    settings = Settings(kind.name, seconds, memory_mb, backend, origin, reading=reading)
 
     # Built aside and moved in, so that a failure leaves nothing.
     staging = scratch_name(folder / "new" if folder.is_dir() else folder.absolute())
     try:
         (staging / "data").mkdir(parents=True)
         (staging / "data" / "python.txt").write_bytes(os.fsencode(sys.executable))
-        settings = replace(settings, splits=kind.keep_copy(paths, staging / "data"))
+        settings = replace(settings, splits=kind.keep_copy(paths, staging / "data", **reading))
         contents = _contents(kind, chosen.script.source, settings)
         (staging / names.SETTINGS).parent.mkdir()
         for name, text in contents.items():

@@ -11,7 +11,7 @@ from jepalab.machine import peak_memory_mb, processor, usable_cores
 from jepalab.nn.backend import get_backend
 from jepalab.training.learner import Learner
 from jepalab.training.loop import Clock
-from jepalab.training.recipe import Model, Recipe
+from jepalab.training.recipe import Recipe
 
 Result = TypeVar("Result")
 
@@ -34,10 +34,12 @@ def serve(line: Connection) -> None:
     recipe = timed(lambda: Recipe(script, task.preset(), {}, backend.is_cuda))
     recipe.require(task.functions)
     task.for_recipe(recipe)
-    model = Model(recipe, backend, task.problem(), seed)
+    model = task.model(recipe, backend, seed)
     model.state = timed(model.first_state)
 
-    clock = Clock(settings.seconds, None, seconds=max(own - _FREE_SECONDS, 0))
+    clock = Clock(
+        settings.seconds, None, seconds=max(own - _FREE_SECONDS, 0) + task.fitting_seconds
+    )
     learner = Learner([model], [task.batches(recipe, seed, backend.is_cuda)], clock)
     line.send(("training", None))
     began, used = time.perf_counter(), time.process_time()

@@ -8,6 +8,7 @@ from contextlib import AbstractContextManager, contextmanager
 from dataclasses import asdict, dataclass, field
 from functools import cached_property
 from pathlib import Path
+from typing import Any
 
 from jepalab.errors import InputError
 from jepalab.folders import AnyPath, locked, path_from, write_atomically
@@ -39,6 +40,7 @@ class Settings:
     backend: str | None = None  # None: the default of the machine that runs it
     data: str | None = None  # from the workspace
     splits: dict[str, str] = field(default_factory=dict)  # by the digest of each file under `data`
+    reading: dict[str, Any] = field(default_factory=dict)  # the options for series or images
     format: int = FORMAT
 
 
@@ -79,7 +81,8 @@ class Workspace:
 
     def task(self) -> Task:
         paths = [path_from(self.folder, data)] if (data := self.settings.data) else []
-        return self.task_class.from_copy(paths, self.folder / "data", self.settings.splits)
+        splits, reading = self.settings.splits, self.settings.reading
+        return self.task_class.from_copy(paths, self.folder / "data", splits, **reading)
 
     def read(self, name: str) -> bytes:
         """The file as it is now; empty if it is gone."""

@@ -3,7 +3,7 @@
 import csv
 import re
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import BinaryIO
@@ -13,7 +13,7 @@ import polars as pl
 
 from jepalab.errors import InputError
 from jepalab.tables import cells
-from jepalab.tables.table import Table, TextColumn, check_size, unique_names
+from jepalab.tables.table import Table, TextColumn, WordColumn, check_size, is_among, unique_names
 
 _HEAD_CHARACTERS, _HEAD_LINES = 2**20, 400
 _LONGEST_LINE = 2**17  # as in the csv module
@@ -35,7 +35,7 @@ class Layout:
     decimal_comma: bool
 
 
-def read(path: Path, dates: str | None) -> Table:
+def read(path: Path, dates: str | None, words: Sequence[str] = ()) -> Table:
     with path.open(encoding="utf-8-sig", errors="replace") as file:
         head = file.read(_HEAD_CHARACTERS)
         line_end = "\r" if file.newlines == "\r" else "\n"
@@ -51,7 +51,12 @@ def read(path: Path, dates: str | None) -> Table:
     try:
         layout = _find_layout(str(path), lines)
         names = unique_names(layout.header or range(layout.width))
-        readers = [TextColumn(str(path), layout.decimal_comma, dates) for _ in names]
+        readers = [
+            WordColumn()
+            if is_among(x, words)
+            else TextColumn(str(path), layout.decimal_comma, dates)
+            for x in names
+        ]
         empty, last = [], pl.DataFrame()
         for batch in _batches(path, layout, line_end):
             for reader, column in zip(readers, batch, strict=True):
@@ -234,5 +239,5 @@ def _drop_non_rows(table: Table, empty: np.ndarray, last: pl.DataFrame) -> None:
     # With no timestamps to ask, many empty rows at odd places are samples that were not taken.
     spacing = len(holes) <= _FEW_EMPTY_ROWS or len(set(np.diff(holes)) - {1}) == 1
     keep = ~empty[:end] if len(holes) and (timed or spacing) else slice(None)
-    for name, column in table.columns.items():
-        table.columns[name] = column[:end][keep]
+    for columns in (table.columns, table.words):
+        columns.update({name: column[:end][keep] for name, column in columns.items()})

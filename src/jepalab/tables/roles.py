@@ -35,12 +35,12 @@ def assign(table: Table, columns: Columns, labels: str | int | None, like: Seque
     """`like` names channels seen before, which these must match; they may be constant here."""
     columns = () if columns is None else columns
     wanted = [columns] if isinstance(columns, str | int) else columns
-    chosen = list(dict.fromkeys(_find(table, name) for name in wanted))
+    chosen = list(dict.fromkeys(find_column(table, name) for name in wanted))
     # Without names on one side there is only the order to go by.
     by_name = table.named and not all(name.isdecimal() for name in like)
     if by_name and not chosen and (len(like) > 1 or set(like) & set(table.columns)):
-        chosen = [_find(table, name) for name in like]
-    label = None if labels is None else _find(table, labels)
+        chosen = [find_column(table, name) for name in like]
+    label = None if labels is None else find_column(table, labels)
     if label in chosen:
         raise InputError(f"{table.name}: {label} cannot be both the labels and an input")
     rows = len(next(iter(table.columns.values()), ()))
@@ -48,14 +48,7 @@ def assign(table: Table, columns: Columns, labels: str | int | None, like: Seque
         raise InputError(
             f"{table.name} is too short: {rows} rows, and at least {MIN_ROWS} are needed"
         )
-    for name, column in table.columns.items():
-        if column.dtype.kind == "f" and np.isinf(column).any():
-            table.columns[name] = np.where(np.isinf(column), np.nan, column)
-
-    clock, times = _clock(table, {*chosen, label})
-    reasons = {
-        name: _why_not(table, name, bool(chosen)) for name in table.columns if name not in clock
-    }
+    clock, times, reasons = survey(table, chosen, label)
     reasons |= {label: "labels"} if label else {}
     reasons |= {name: "text" for name, example in table.texts.items() if example}
     if like and chosen:
@@ -75,11 +68,6 @@ def assign(table: Table, columns: Columns, labels: str | int | None, like: Seque
             f"{table.name} has {len(usable):,} channels and the limit is {MAX_CHANNELS};"
             " choose some with `columns=`"
         )
-    if times is not None and table.cycling and (times[1:] == times[:-1]).mean() > 0.3:
-        raise InputError(
-            f"{table.name}: timestamps repeat while {table.cycling[0]} takes turns, so its rows"
-            " seem to be of several series; give each its own column or file"
-        )
 
     notes = [f"{rows:,} rows of {_listed(usable)}"]
     notes += [f"time from {' and '.join(clock)}"] if clock else []
@@ -87,6 +75,26 @@ def assign(table: Table, columns: Columns, labels: str | int | None, like: Seque
         notes.append(f"left out {_listed(left)}")
     names = _matched(table.name, usable, like) if like else usable
     return Roles(dict(zip(usable, names, strict=True)), label, times, notes)
+
+
+def survey(
+    table: Table, chosen: Sequence[str], label: str | None = None, least: float = MIN_ROWS / 2
+) -> tuple[list[str], NDArray[Any] | None, dict[str, str]]:
+    """The columns that tell the time, each row's time, and why each other column is no channel.
+
+    `least` is how many values a column needs to count as either.
+    """
+    for name, column in table.columns.items():
+        if column.dtype.kind == "f" and np.isinf(column).any():
+            table.columns[name] = np.where(np.isinf(column), np.nan, column)
+    clock, times = _clock(table, {*chosen, label}, least)
+    if times is not None and table.cycling and (times[1:] == times[:-1]).mean() > 0.3:
+        raise InputError(
+            f"{table.name}: timestamps repeat while {table.cycling[0]} takes turns, so its rows"
+            " seem to be of several series; give each its own column or file"
+        )
+    others = (name for name in table.columns if name not in clock)
+    return clock, times, {name: _why_not(table, name, bool(chosen), least) for name in others}
 
 
 def _matched(source: str, names: list[str], like: Sequence[str]) -> list[str]:
@@ -107,7 +115,7 @@ def _words(name: str) -> str:
     return " ".join(re.findall(r"[^\W_]+", re.sub("(?<=[a-z])(?=[A-Z])", " ", name).lower()))
 
 
-def _find(table: Table, wanted: str | int) -> str:
+def find_column(table: Table, wanted: str | int) -> str:
     names = [*table.columns, *table.texts]
     alike = [name for name in names if name.casefold() == str(wanted).strip().casefold()]
     if wanted not in names and len(alike) != 1:
@@ -118,7 +126,9 @@ def _find(table: Table, wanted: str | int) -> str:
     return name
 
 
-def _clock(table: Table, taken: set[str | None]) -> tuple[list[str], NDArray[Any] | None]:
+def _clock(
+    table: Table, taken: set[str | None], least: float
+) -> tuple[list[str], NDArray[Any] | None]:
     """The columns that tell the time, and the time of each row."""
     dated = {
         n: x for n, x in table.columns.items() if x.dtype.kind == "M" and not np.isnat(x).all()
@@ -142,7 +152,7 @@ def _clock(table: Table, taken: set[str | None]) -> tuple[list[str], NDArray[Any
         if name in taken or len(table.columns) == 1 or x.dtype.kind != "f":
             continue
         steps = np.diff(x[~np.isnan(x)])
-        if len(steps) < MIN_ROWS / 2 or min((steps < 0).mean(), (steps > 0).mean()) > 0.02:
+        if len(steps) < least or min((steps < 0).mean(), (steps > 0).mean()) > 0.02:
             continue
         called = _TIME.match(_words(name)) or _words(name).endswith(("time", "stamp"))
         even = (np.abs(steps / (np.median(steps) or np.inf) - 1) < 0.5).mean() > 0.9
@@ -165,13 +175,13 @@ def _counts(x: Floats) -> bool:
     return bool((np.diff(x) == 1).all()) and x[0] < 1e8
 
 
-def _why_not(table: Table, name: str, asked: bool) -> str:
+def _why_not(table: Table, name: str, asked: bool, least: float) -> str:
     """Why a column is no channel; empty if it is one."""
     x, words = table.columns[name], _words(name)
     if x.dtype.kind == "M":
         return "time"
     known = x[~np.isnan(x)] if np.isnan(x).any() else x
-    if len(known) < MIN_ROWS / 2:
+    if len(known) < least:
         return "empty" if not len(known) else "nearly empty"
     if known.min() == known.max():
         return "constant"

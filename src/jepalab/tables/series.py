@@ -14,6 +14,7 @@ from jepalab.arrays import Floats
 from jepalab.errors import InputError
 from jepalab.tables import cells, sources, timeline
 from jepalab.tables.roles import MIN_ROWS, Columns, assign
+from jepalab.tables.table import Table
 from jepalab.tables.timeline import Timeline
 
 Mask = NDArray[np.bool_]
@@ -55,15 +56,6 @@ class Series:
     def __len__(self) -> int:
         return self.timeline.size
 
-    def stretch(self, start: int, stop: int, **marks: int) -> dict[str, Any]:
-        """Samples `start:stop` as the source's first and last row, with their times if any."""
-        samples = {"start": start, "end": stop - 1, **marks}
-        found: dict[str, Any] = {key: self.timeline.row(int(at)) for key, at in samples.items()}
-        found["start"], found["end"] = sorted((found["start"], found["end"]))
-        if self.timeline.step is not None:
-            found |= {f"{key}_time": self.timeline.time(int(at)) for key, at in samples.items()}
-        return found
-
     def describe(self) -> dict[str, Any]:
         """What every result says of its input. `missing` has the longest filled stretches."""
         gaps = [(b - a, a, one.name) for one in self.channels for a, b in _longest(one.filled)]
@@ -73,7 +65,7 @@ class Series:
             "samples": len(self),
             "filled_values": sum(int(one.filled.sum()) for one in self.channels),
             "missing": [
-                self.stretch(a, a + size) | {"channel": name, "samples": size}
+                self.timeline.stretch(a, a + size) | {"channel": name, "samples": size}
                 for size, a, name in sorted(gaps, key=lambda gap: -gap[0])[:100]
             ],
             "input": self.summary,
@@ -142,33 +134,36 @@ def load(
     table = sources.read(source, dates)
     roles = assign(table, columns, labels, like)
     signals = [table.columns[name] for name in roles.channels]
-    if roles.times is None:
-        line = Timeline(len(signals[0]), len(signals[0]), step=table.rate and 1 / table.rate)
-    else:
-        line = timeline.regular(roles.times, signals, table.in_utc)
+    line = timeline_of(table, roles.times, signals)
     del signals  # so that each column can go as soon as it is a channel
     marks = None
     if roles.label is not None:
-        marks = _filled("", line.spread(1.0 * (table.columns[roles.label] > 0))).values == 1
+        marks = filled("", line.spread(1.0 * (table.columns[roles.label] > 0))).values == 1
     channels = [
-        _filled(new, line.spread(table.columns.pop(old))) for old, new in roles.channels.items()
+        filled(new, line.spread(table.columns.pop(old))) for old, new in roles.channels.items()
     ]
 
     lost = 0 if line.rows is None else int((line.rows < 0).sum())
     empty = sum(int(one.filled.sum()) - lost for one in channels)
-    filled = [f"{empty:,} empty cells"] * bool(empty) + [f"{lost:,} rows in time gaps"] * bool(lost)
+    added = [f"{empty:,} empty cells"] * bool(empty) + [f"{lost:,} rows in time gaps"] * bool(lost)
     notes = [
         *roles.notes,
         *table.notes,
         *line.notes,
-        f"filled in {' and '.join(filled) or 'nothing'}",
+        f"filled in {' and '.join(added) or 'nothing'}",
     ]
     series = Series(table.name, channels, line, marks, "; ".join(notes))
     log.info("%s: %s", series.name, series.summary)
     return series
 
 
-def _filled(name: str, values: Floats) -> Channel:
+def timeline_of(table: Table, times: NDArray[Any] | None, signals: list[Floats]) -> Timeline:
+    if times is None:
+        return Timeline(len(signals[0]), len(signals[0]), step=table.rate and 1 / table.rate)
+    return timeline.regular(times, signals, table.in_utc)
+
+
+def filled(name: str, values: Floats) -> Channel:
     holes = np.isnan(values)
     if holes.any():
         # Only the measured neighbours of holes matter to a straight line.

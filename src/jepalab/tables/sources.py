@@ -1,6 +1,7 @@
 """A file, an array or a data frame as a table."""
 
 import os
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any, TypeAlias
 
@@ -11,7 +12,7 @@ from jepalab.arrays import unmasked
 from jepalab.errors import InputError
 from jepalab.folders import AnyPath
 from jepalab.tables import cells, delimited
-from jepalab.tables.table import Table, TextColumn, check_size, unique_names
+from jepalab.tables.table import Table, TextColumn, WordColumn, check_size, is_among, unique_names
 
 # A path, an array [rows] or [rows, channels], or a pandas or Polars frame or series.
 Source: TypeAlias = AnyPath | Any
@@ -20,26 +21,27 @@ _AUDIO = (".wav", ".flac", ".aif", ".aiff", ".ogg", ".mp3")
 _UNREAD = (".xls", ".xlsx", ".ods", ".npz", ".json", ".jsonl", ".zip", ".gz", ".mat", ".h5")
 
 
-def read(source: Source, dates: str | None = None) -> Table:
+def read(source: Source, dates: str | None = None, words: Sequence[str] = ()) -> Table:
+    """The columns named in `words` are kept as text."""
     if dates not in (None, "dmy", "mdy", "ymd"):
         raise InputError(f"`dates=` takes dmy, mdy or ymd, not {dates!r}")
     if isinstance(source, str | os.PathLike):
-        return _file(Path(source), dates)
+        return _file(Path(source), dates, words)
     if isinstance(source, pl.Series | pl.DataFrame):
-        return _frame("the data", pl.DataFrame(source), dates)
+        return _frame("the data", pl.DataFrame(source), dates, words)
     if hasattr(source, "iloc"):
-        return _frame("the data", _from_pandas(source), dates)
+        return _frame("the data", _from_pandas(source), dates, words)
     return _array("the data", source)
 
 
-def _file(path: Path, dates: str | None) -> Table:
+def _file(path: Path, dates: str | None, words: Sequence[str]) -> Table:
     if not path.is_file():
         raise InputError(f"{path}: {'a folder, not a file' if path.is_dir() else 'no such file'}")
     suffix = path.suffix.lower()
     if suffix in _UNREAD:
         raise InputError(f"{path}: {suffix} files are not read; save it as CSV, Parquet or NPY")
     if suffix not in (".npy", ".parquet", ".pq", *_AUDIO):
-        return delimited.read(path, dates)
+        return delimited.read(path, dates, words)
     try:
         if suffix == ".npy":
             return _array(str(path), np.load(path, mmap_mode="r"))
@@ -49,7 +51,7 @@ def _file(path: Path, dates: str | None) -> Table:
             frame = pl.scan_parquet(file)
             rows = frame.select(pl.len()).collect().item()
             check_size(str(path), rows * len(frame.collect_schema()))
-            return _frame(str(path), frame.collect(), dates)
+            return _frame(str(path), frame.collect(), dates, words)
     except InputError:
         raise
     except (ValueError, EOFError, RuntimeError, pl.exceptions.PolarsError) as error:
@@ -113,12 +115,15 @@ def _from_pandas(data: Any) -> pl.DataFrame:
     return pl.DataFrame(columns)
 
 
-def _frame(name: str, frame: pl.DataFrame, dates: str | None) -> Table:
+def _frame(name: str, frame: pl.DataFrame, dates: str | None, words: Sequence[str] = ()) -> Table:
     check_size(name, frame.height * frame.width)
     table = Table(name, {})
     for title, column in zip(unique_names(frame.columns), frame, strict=True):
         kind = column.dtype
-        if kind in (pl.Datetime, pl.Date):
+        if is_among(title, words) and not kind.is_nested():
+            (spelled := WordColumn()).add(column)
+            spelled.finish(title, table)
+        elif kind in (pl.Datetime, pl.Date):
             table.in_utc |= bool(getattr(kind, "time_zone", None))
             table.columns[title] = column.to_numpy().astype("datetime64[us]", copy=False)
         elif kind.is_numeric() or kind == pl.Boolean:

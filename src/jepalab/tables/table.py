@@ -25,6 +25,7 @@ class Table:
     cycling: list[str] = field(default_factory=list)  # those whose few words alternate by row
     in_utc: bool = False  # the timestamps had a time zone
     notes: list[str] = field(default_factory=list)
+    words: dict[str, NDArray[np.str_]] = field(default_factory=dict)  # columns asked for as text
 
 
 def check_size(name: str, count: int) -> None:
@@ -40,6 +41,25 @@ def unique_names(names: Iterable[Any]) -> list[str]:
             unique += f" ({index})"
         found[unique] = None
     return list(found)
+
+
+def is_among(name: str, wanted: Iterable[str]) -> bool:
+    return name.casefold() in (" ".join(x.split()).casefold() for x in wanted)
+
+
+class WordColumn:
+    """Takes a column as it is spelled, such as the labels."""
+
+    def __init__(self) -> None:
+        self._parts: list[pl.Series] = []
+        self.rows = 0
+
+    def add(self, batch: pl.Series) -> None:
+        self._parts.append(batch.cast(pl.String).str.strip_chars().fill_null(""))
+        self.rows += len(batch)
+
+    def finish(self, name: str, table: Table) -> None:
+        table.words[name] = pl.concat(self._parts).to_numpy().astype(str)
 
 
 class TextColumn:

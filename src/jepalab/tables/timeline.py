@@ -54,6 +54,15 @@ class Timeline:
             return sample
         return int(self.rows[sample - np.argmax(self.rows[sample::-1] >= 0)])
 
+    def stretch(self, start: int, stop: int, **marks: int) -> dict[str, Any]:
+        """Samples `start:stop` as the source's first and last row, with their times if any."""
+        samples = {"start": start, "end": stop - 1, **marks}
+        found: dict[str, Any] = {key: self.row(int(at)) for key, at in samples.items()}
+        found["start"], found["end"] = sorted((found["start"], found["end"]))
+        if self.step is not None:
+            found |= {f"{key}_time": self.time(int(at)) for key, at in samples.items()}
+        return found
+
     def time(self, sample: int) -> str | float | None:
         """Past the end too, going on in steps, or in months if the rows are whole months apart."""
         if self.step is None:

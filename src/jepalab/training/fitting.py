@@ -3,7 +3,7 @@
 import signal
 import threading
 import time
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 
@@ -26,6 +26,7 @@ class Progress:
     steps: int
     loss: float
     effective_rank: float
+    terms: Mapping[str, float]  # of the loss, if the recipe names them
 
 
 Watch = Callable[[Progress], None]
@@ -48,7 +49,7 @@ class _Periodic:
 def fit(runs: Sequence[Run], writers: Sequence[Writer], watch: Watch | None) -> None:
     """Train until the budget is spent or Ctrl-C is pressed. The runs share a task and a clock."""
     task, clock, history = runs[0].task, runs[0].clock, runs[0].history
-    models, loss = [run.model for run in runs], 0.0
+    models, losses = [run.model for run in runs], {"loss": 0.0}
     batches = [task.batches(one.recipe, one.seed, one.backend.is_cuda) for one in models]
     learner = Learner(models, batches, clock)
 
@@ -61,7 +62,7 @@ def fit(runs: Sequence[Run], writers: Sequence[Writer], watch: Watch | None) -> 
             score = task.score(run.model, "validation", CURVE_EXAMPLES)
             if not (np.isfinite(score.embeddings).all() and np.isfinite(score.value)):
                 raise learner.diverged("the embeddings or the score are not finite")
-            point = {"seconds": clock.seconds, "steps": clock.steps, "loss": loss}
+            point = {"seconds": clock.seconds, "steps": clock.steps, **losses}
             point |= {"effective_rank": effective_rank(score.embeddings)}
             run.history.append(point | {task.metric.name: score.value})
 
@@ -75,13 +76,15 @@ def fit(runs: Sequence[Run], writers: Sequence[Writer], watch: Watch | None) -> 
     curve, checkpoint = _Periodic(measure, every=0.5), _Periodic(save, every=2.0)
     try:
         with _ctrl_c() as interrupted:
-            for loss in learner:
+            for losses in learner:
                 if not clock.finished:
                     curve.do_if_due(clock.seconds)
                     checkpoint.do_if_due(clock.seconds)
                 if watch:
                     rank = history[-1]["effective_rank"] if history else 0
-                    watch(Progress(float(clock.fraction()), clock.steps, loss, rank))
+                    terms = {key[5:]: x for key, x in losses.items() if key != "loss"}
+                    done = float(clock.fraction())
+                    watch(Progress(done, clock.steps, losses["loss"], rank, terms))
                 if interrupted.is_set():
                     break
             if not history or history[-1]["steps"] < clock.steps:

@@ -14,6 +14,8 @@ from jepalab.nn.tree import tree_map
 from jepalab.training.loop import Batches, Blocks, Clock, Loop
 from jepalab.training.recipe import Model
 
+MAX_TERMS = 7
+
 
 class Diverged(InputError):
     """The loss, the embeddings or the weights are no longer finite."""
@@ -23,15 +25,21 @@ class Learner:
     """While it trains, the models' states are in `loop`."""
 
     def __init__(self, models: Sequence[Model], batches: Sequence[Batches], clock: Clock) -> None:
+        self._terms: list[str] = []
         self._models, self._recipe, be = models, (recipe := models[0].recipe), models[0].backend
 
         def update(state: Tree, batch: Tree, progress: Array) -> tuple[Tree, Array]:
             state, loss = recipe.module.update(be, recipe.settings, state, batch, progress)
-            return state, loss
+            terms = loss if isinstance(loss, dict) else {}
+            if len(terms) > MAX_TERMS:
+                raise InputError(f"{recipe.name}: a loss may have {MAX_TERMS} named terms at most")
+            self._terms = [f"loss_{name}" for name in terms]  # known once this has been traced
+            values = [sum(terms.values()) if terms else loss, *terms.values()]
+            return state, be.xp.pad(be.xp.stack(values), (0, MAX_TERMS - len(terms)))
 
         def update_all(states: Tree, batch: Tree, progress: Array) -> tuple[Tree, Array]:
             states, losses = be.vmap(partial(update, progress=progress))(states, batch)
-            return states, losses.mean()
+            return states, losses.mean(axis=0)
 
         def stack(*parts: Array) -> Array:
             return (np if isinstance(parts[0], np.ndarray) else be.xp).stack(parts, axis=1)
@@ -45,14 +53,14 @@ class Learner:
             states = tree_map(lambda *x: be.xp.stack(x), *(model.state for model in models))
             job = update_all, states, Blocks(batches[0].steps, block_of_all)
         with recipe.script.blamed():
-            self.loop = Loop(be, *job, clock, recipe.shards or 1)
+            self.loop = Loop(be, *job, clock, recipe.shards or 1, (1 + MAX_TERMS,))
 
-    def __iter__(self) -> Iterator[float]:
-        """Train, with a pause now and then to give the mean loss."""
-        for total, steps in self.loop:
-            if not math.isfinite(total):
-                raise self.diverged(f"the loss is not finite ({total})")
-            yield total / steps
+    def __iter__(self) -> Iterator[dict[str, float]]:
+        """Train, pausing now and then to give the mean `loss`, and each term as `loss_NAME`."""
+        for totals, steps in self.loop:
+            if not math.isfinite(totals[0]):
+                raise self.diverged(f"the loss is not finite ({totals[0]})")
+            yield {key: x / steps for key, x in zip(["loss", *self._terms], totals, strict=False)}
 
     def hand_back(self) -> None:
         """Give each model a copy of its present state."""

@@ -5,7 +5,7 @@ import time
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import lru_cache
-from typing import Protocol
+from typing import Any, Protocol
 
 import numpy as np
 from threadpoolctl import threadpool_limits
@@ -68,7 +68,10 @@ class Clock:
         if self.budget_steps:
             return max(self.budget_steps - self.steps, 0)
         left = max((self.budget_seconds or 0) - self.seconds, 0)
-        return round(left / pace) if pace else int(left > 0)
+        # Even a budget that went on fitting to the data gets a first step.
+        return (
+            round(left / pace) if pace else int(bool(left if self.steps else self.budget_seconds))
+        )
 
     def fraction(self, ahead: Array = 0, pace: float = 0) -> Array:
         """The share of the budget that will be spent `ahead` steps from now."""
@@ -90,15 +93,16 @@ class Loop:
         batches: Batches,
         clock: Clock,
         shards: int = 1,
+        loss_shape: tuple[int, ...] = (),
     ) -> None:
         self.backend, self.clock, self._size = backend, clock, batches.steps
         self.block = lru_cache(maxsize=2)(batches.block)
-        self.compiled = backend.repeat(lambda state, given: update(state, *given), shards)
+        self.compiled = backend.repeat(lambda state, x: update(state, *x), shards, loss_shape)
         first = self.block(clock.steps // self._size), np.full(self._size, 0.5, np.float32)
         self.state, _ = self.compiled(state, first, 0, 0)
         backend.wait(self.state)
 
-    def __iter__(self) -> Iterator[tuple[float, int]]:
+    def __iter__(self) -> Iterator[tuple[Any, int]]:
         """Train, pausing the clock to give the summed loss of the latest steps and their number.
 
         There is a pause at the end of every block.
@@ -115,7 +119,7 @@ class Loop:
                 if start + count == size and clock.steps + count != clock.budget_steps:
                     self.block(number + 1)  # drawn while the device works
                 self.backend.wait(self.state)
-                loss, elapsed = float(total), time.perf_counter() - began
+                loss, elapsed = np.asarray(total).tolist(), time.perf_counter() - began
                 clock.steps += count
                 clock.seconds += elapsed
                 pace = elapsed / count

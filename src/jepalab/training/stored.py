@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from dataclasses import asdict, dataclass, field
 from importlib.resources import files
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
@@ -27,6 +28,10 @@ class Run:
     model: Model
     clock: Clock
     history: list[dict[str, float]] = field(default_factory=list)  # the learning curves, by name
+
+    def __getattr__(self, name: str) -> Any:
+        """What its model can do, such as `embed`."""
+        return getattr(vars(self).get("model"), name)
 
     def save(self, writer: runs.Writer) -> None:
         recipe, task = self.model.recipe, self.task
@@ -74,7 +79,7 @@ def open_run(folder: Path, backend: str | None, trust: bool, data: Sequence[Path
         kind = kind or task_in(Script(f"{record['task']}.py", sources["task"]))
         task = kind.unpack(record | {"data": data}, tensors, folder)
         recipe = Recipe(Script(record["recipe"], sources["recipe"]), "", record["settings"])
-        model = Model(recipe, get_backend(backend), task.problem(), record["seed"])
+        model = task.model(recipe, get_backend(backend), record["seed"])
 
         def restore(name: str, first: Array) -> Array:
             if tensors[name].shape != np.shape(first):

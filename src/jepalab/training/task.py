@@ -14,7 +14,7 @@ from jepalab import measures
 from jepalab.arrays import Floats
 from jepalab.errors import InputError
 from jepalab.folders import content_hash, path_from, relative_path
-from jepalab.nn.backend import Array
+from jepalab.nn.backend import Array, Backend
 from jepalab.training.loop import Batches
 from jepalab.training.recipe import Model, Predictor, Recipe
 from jepalab.training.scripts import Script
@@ -124,6 +124,16 @@ class Review:
     summary: Exhibit
     groups: Sequence[str] = ()  # of the score's embeddings, for colouring their map
     exhibits: Sequence[Exhibit] = ()
+    galleries: Sequence["Gallery"] = ()
+
+
+@dataclass(frozen=True)
+class Gallery:
+    """Rows of examples with captions: pictures [height, width, 3] or curves [time, channels]."""
+
+    title: str
+    note: str
+    rows: Sequence[Sequence[tuple[str, Array]]]
 
 
 class Task(ABC):
@@ -137,9 +147,11 @@ class Task(ABC):
     recipes: ClassVar[Mapping[str, str]] = {}  # the shipped ones: the module for each name
     retired_recipes: ClassVar[frozenset[str]] = frozenset()  # hashes of their earlier versions
     default_seconds: ClassVar[Mapping[str, float]] = {}  # for recipes that need more than usual
+    whole_curve: ClassVar[bool] = True  # whether a score with a `limit` is on the final one's scale
     script: ClassVar[Script | None] = None  # the file of a task that is not shipped
     paths: Sequence[Path] = ()  # of the user's data
     trained_on: str  # if it is unpacked: the `digest` that its data had
+    fitting_seconds = 0.0  # that `problem` spent on fitting to the data; they go on the clock
 
     def __init__(self, paths: Sequence[Path] = ()) -> None:
         self.paths = [path.resolve() for path in paths]
@@ -169,6 +181,10 @@ class Task(ABC):
     def problem(self) -> Any:
         """What a recipe's `init` is told of the data, such as its sizes."""
         return None
+
+    def model(self, recipe: Recipe, backend: Backend, seed: int) -> Model:
+        """An untrained one."""
+        return Model(recipe, backend, self.problem(), seed)
 
     @classmethod
     def preset(cls) -> str:
@@ -206,6 +222,10 @@ class Task(ABC):
         columns = {"name": "model", "value": metric.name, "interval": "95 % interval"}
         return Review(verdict, Exhibit("Score on held-out data", rows, columns, str(metric)))
 
+    def recalled(self, scores: Record) -> Review:
+        """From the scores that training gave, for a task that cannot score now."""
+        raise NotImplementedError
+
     # A stored run. By default it names the data, and reads it again.
 
     def pack(self, folder: Path) -> tuple[Record, Tensors]:
@@ -222,6 +242,14 @@ class Task(ABC):
         if not record.get("data") and task.digest != task.trained_on:
             log.warning("%s has changed since %s was trained on it", paths[0], folder)
         return task
+
+    @property
+    def can_score(self) -> bool:
+        """False for an unpacked task that opens without its data, if that is gone."""
+        return True
+
+    def borrow(self, other: "Task") -> None:  # noqa: B027
+        """Take what another unpacked task has read or will work out, if it is the same."""
 
     def shareable(self) -> Self:
         """Without whatever must not reach a stored run."""
@@ -246,12 +274,17 @@ class Task(ABC):
     advice: ClassVar[str] = ""  # before the first trial
 
     @classmethod
-    def keep_copy(cls, paths: Sequence[Path], folder: Path) -> dict[str, str]:
-        """Copy the data, so that the task does not change when it does. Returns its splits."""
+    def keep_copy(cls, paths: Sequence[Path], folder: Path, **reading: Any) -> dict[str, str]:
+        """Copy the data, so that the task does not change when it does. Returns its splits.
+
+        `reading` has the user's options, for a task that takes any.
+        """
         return {cls(paths).digest: "all"} if paths else {}
 
     @classmethod
-    def from_copy(cls, paths: Sequence[Path], folder: Path, splits: Mapping[str, str]) -> Self:
+    def from_copy(
+        cls, paths: Sequence[Path], folder: Path, splits: Mapping[str, str], **reading: Any
+    ) -> Self:
         return cls(paths).check_data(*splits) if paths else cls(paths)
 
     def only(self, *splits: str) -> Self:

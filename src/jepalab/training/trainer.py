@@ -16,7 +16,7 @@ from jepalab.training import results, stored
 from jepalab.training.finding import find_task, try_out
 from jepalab.training.fitting import Watch, fit
 from jepalab.training.loop import Clock
-from jepalab.training.recipe import Model, Recipe, find_recipe
+from jepalab.training.recipe import Recipe, find_recipe
 from jepalab.training.stored import Run
 from jepalab.training.task import Record, Task
 
@@ -54,7 +54,7 @@ def train(
     at once, into folders under `out`.
     """
     started, sources, settings = time.perf_counter(), as_paths(paths), settings or {}
-    _check_budget(seconds, steps)
+    check_budget(seconds, steps)
     check_range("`seeds=`", seeds, 1, MAX_SEEDS)
     if resume:
         if force or seeds > 1:
@@ -65,7 +65,10 @@ def train(
         with runs.claim(folder, force=True) as writer:
             run = stored.open_run(folder, backend, trust, sources)
             _check_unchanged(run, task, recipe, {"seed": seed, **settings})
-            run.task = run.task.resumed(sources, folder)
+            if isinstance(task, Task):
+                run.task = task.check_data(run.task.trained_on)
+            else:
+                run.task = run.task.resumed(sources, folder)
             if seconds or steps:
                 run.clock = Clock(seconds, steps, run.clock.seconds, run.clock.steps)
             return _complete([run], [writer], watch, started)
@@ -84,11 +87,9 @@ def train(
     folder = Path(out) if out else _new_folder(chosen.name, kind.preset())
     with runs.claim_seeds(folder, range(seed, seed + seeds), force) as writers:
         data = (task if isinstance(task, Task) else kind(sources)).shareable()
-        clock, problem = Clock(seconds, steps), data.problem()
-        made = [
-            Run(writer.folder, data, Model(chosen, be, problem, seed + number), clock)
-            for number, writer in enumerate(writers)
-        ]
+        models = [data.model(chosen, be, seed + number) for number in range(seeds)]
+        clock = Clock(seconds, steps, data.fitting_seconds)
+        made = [Run(x.folder, data, model, clock) for x, model in zip(writers, models, strict=True)]
         try_out(data, made[0].model)
         return _complete(made, writers, watch, started)
 
@@ -107,7 +108,7 @@ def _complete(
     return scored[0] if len(scored) == 1 else results.over_seeds(scored)
 
 
-def _check_budget(seconds: float | None, steps: int | None) -> None:
+def check_budget(seconds: float | None, steps: int | None) -> None:
     if seconds is not None and steps is not None:
         raise InputError("give `seconds=` or `steps=`, not both")
     if seconds is not None:

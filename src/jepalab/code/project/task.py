@@ -7,7 +7,7 @@ from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass, replace
 from pathlib import Path
-from typing import ClassVar, Self
+from typing import Any, ClassVar, Self
 
 import numpy as np
 
@@ -113,14 +113,16 @@ class ProjectTask(CodeTask):
         return self.name, *(x.digest for x in self.entries if x.split == "validation")
 
     @classmethod
-    def keep_copy(cls, paths: Sequence[Path], folder: Path) -> dict[str, str]:
+    def keep_copy(cls, paths: Sequence[Path], folder: Path, **reading: Any) -> dict[str, str]:
         found = {one.blank.digest: one for one in files.read_to_keep(paths)}
         documents = [one.blank for one in files.hold_out([*found.values()], sealed=True)]
         _write_copies(folder, documents)
         return {one.digest: one.split for one in documents}
 
     @classmethod
-    def from_copy(cls, paths: Sequence[Path], folder: Path, splits: Mapping[str, str]) -> Self:
+    def from_copy(
+        cls, paths: Sequence[Path], folder: Path, splits: Mapping[str, str], **reading: Any
+    ) -> Self:
         """From the copies or, if those are gone, from where they were taken."""
         for sources in (sorted(folder.glob("code/*.clj")), paths):
             if sources and sources[0].exists():

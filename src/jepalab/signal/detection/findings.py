@@ -77,7 +77,7 @@ def _result(
     result = series.describe() | {
         "anomalies": [
             {key: getattr(one, key) for key in ("score", "significant", "channel", "kind")}
-            | series.stretch(one.start, one.stop, peak=one.peak)
+            | series.timeline.stretch(one.start, one.stop, peak=one.peak)
             for one in found.findings
         ],
         "threshold": found.threshold,

@@ -1,0 +1,1 @@
+"""JEPAs on users' own series and images."""
