@@ -129,6 +129,8 @@ def test_a_sound_is_much_the_same_at_any_rate(tmp_path):
     low, high, resampled = items(tmp_path).inputs.mean(axis=1)
     assert low.argmax() == resampled.argmax() < high.argmax()
     assert abs(low.max() - resampled.max()) < 0.1
+    with pytest.raises(InputError, match="where sound is needed"):
+        items(pd.DataFrame({"flow": RNG(0).normal(size=99)}), items(tmp_path).layout)
 
 
 def sides(data, **options):

@@ -92,7 +92,12 @@ def test_noise_earns_no_praise_with_labels_or_without(tmp_path):
 def test_the_verdict_follows_the_interval_and_the_best_baseline(series):
     scores = series | {"probe_acc_pct": 90, "intervals": {"probe_acc_pct": [85, 95]}}
     scores |= {"untrained_probe_acc_pct": 50, "raw_probe_acc_pct": 50, "pca_probe_acc_pct": 50}
-    for value, said in ((84, "has learned"), (86, "is as good"), (96, "is better")):
+    for value, said in (
+        (84, "has learned"),
+        (86, "is as good"),
+        (94, "is at least as good"),
+        (96, "is better"),
+    ):
         found = verdict(scores | {"statistics_probe_acc_pct": value})
         assert said in found and f"{value}.0 % for means, deviations" in found
 
@@ -136,6 +141,26 @@ def test_other_data_is_scored_without_the_copies_that_it_holds(series):
     assert "match_pct" in jepalab.evaluate(series["run"], new["series"])
 
 
+def test_an_item_unlike_all_examples_gets_no_sure_label(series):
+    x = waves(30, seed=1)["series"]
+    found = jepalab.classify(series["run"], np.concatenate([x, 20 + 9 * x]), examples=waves(15))
+    assert [one["unfamiliar"] for one in found["items"]] == [False] * 30 + [True] * 30
+    chances = np.array([one["chance"] for one in found["items"]])
+    assert chances[:30].mean() > 0.8 > 0.45 > chances[30:].max()
+
+
+def test_a_file_without_the_labels_is_trained_on_and_found_again(tmp_path):
+    (folder := tmp_path / "data").mkdir()
+    for index, rows in enumerate(waves(60)["series"].reshape(5, -1)):
+        labels = {"state": np.repeat(["on", "off"], 384)} if index else {}
+        pd.DataFrame({"v": rows} | labels).to_csv(folder / f"{index}.csv", index=False)
+    scores = train(folder, tmp_path / "run", window=64, labels="state")
+    assert scores["input"].startswith("60 series") and scores["held_out_items"] == 12
+    assert jepalab.evaluate(tmp_path / "run")["intervals"] == scores["intervals"]
+    with pytest.raises(InputError, match="no column 'stat'"):
+        train(folder, tmp_path / "other", labels="stat")
+
+
 def test_the_commands_on_photos(photos, cli, refused, tmp_path):
     run, new = photos["run"], stripes(tmp_path / "new", 10, seed=1)
     assert photos["probe_acc_pct"] > 95 > 75 > photos["raw_probe_acc_pct"]
@@ -149,6 +174,8 @@ def test_the_commands_on_photos(photos, cli, refused, tmp_path):
     found = cli("classify", run, new, "--examples", Path(run).parent / "data", "--json").json
     assert [x["label"] for x in found["items"]] == [Path(x).parent.name for x in files]
     assert all(0.5 < x["chance"] <= 1 for x in found["items"])
+    both = [Path(run).parent / "data" / "level", new]
+    assert cli("classify", run, new, "--examples", *both, "--json").json["examples"] == 10
     assert "two classes" in refused("classify", run, new, "--examples", new / "level")
 
     unit = vectors / np.linalg.norm(vectors, axis=1, keepdims=True)

@@ -106,7 +106,8 @@ def main(arguments: list[str] | None = None) -> None:
         check_platform()
         limit_libraries()
         program = typer.main.get_command(app)
-        _note_options(program, sys.argv[1:] if arguments is None else arguments)
+        arguments = data.with_all_examples(sys.argv[1:] if arguments is None else arguments)
+        _note_options(program, arguments)
         program(arguments, prog_name="jepalab")
     except (InputError, OSError, MemoryError) as error:
         if isinstance(error, OSError) and error.filename:

@@ -1,5 +1,6 @@
 """`jepalab train`, `eval`, `embed`, `classify` and `similar`."""
 
+import sys
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -63,6 +64,10 @@ def embed(
     yield {"items": items, "size": embeddings.shape[1], "out": str(out)}
     names = (f"{x['path']}:{x['line']}" if "line" in x else name_of(x) for x in items)
     print("\n".join(map(printable, names)))
+    print(
+        printable(f"{out}: {len(items):,} embeddings of {embeddings.shape[1]:,} values"),
+        file=sys.stderr,
+    )
 
 
 @command(app, "classify runs/photos unsorted --examples sorted", f"labels {_USING}")
@@ -70,7 +75,7 @@ def classify(
     run: RunFolder,
     data: Data,
     examples: Annotated[
-        list[Path], Option(metavar="LABELLED", help="Data with labels; repeat for more.")
+        list[Path], Option(metavar="LABELLED", help="Data with labels; one path or more.")
     ],
     **shared: Any,
 ) -> Steps:
@@ -81,6 +86,16 @@ def classify(
         Exhibit("Labels", rows, {x: x for x in ("item", "start_time", "label", "chance")})
     )
     print_keys(result)
+
+
+def with_all_examples(arguments: list[str]) -> list[str]:
+    """In `classify RUN DATA --examples a b`, the parser would take b for more DATA."""
+    if arguments[:1] != ["classify"] or any(x.startswith("-") for x in arguments[1:3]):
+        return arguments
+    found: list[str] = []
+    for word in arguments:
+        found += ["--examples"] * (found[-2:-1] == ["--examples"] and word[:1] != "-") + [word]
+    return found
 
 
 @command(app, "similar runs/photos photos --to photos/cat/1.jpg", _USING)

@@ -36,9 +36,7 @@ def neighbours(problem: Problem, part: Part, embeddings: Floats) -> Gallery:
     for first in np.random.default_rng(0).permutation(len(part))[:_ROWS]:
         order = np.argsort(-unit @ unit[first])
         rows.append([shown(at) for at in (first, *order[order != first][:_NEIGHBOURS])])
-    note = (
-        "Each row has a held-out item, drawn at random, and then the held-out items nearest to it."
-    )
+    note = "Each row has a random held-out item, in red, and then the held-out items nearest to it."
     return Gallery("Nearest neighbours", note, rows)
 
 

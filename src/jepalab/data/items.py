@@ -68,6 +68,7 @@ class Items:
     digest: str
     states: Floats | None = None  # [items, values], to probe for
     skipped: list[str] = field(default_factory=list)  # why, for each file that is left out
+    filled: int = 0  # values that signal files lacked
 
     def __len__(self) -> int:
         return len(self.origins)
@@ -99,5 +100,6 @@ class Items:
         classes, groups = (len(np.unique(x[x != ""])) for x in (self.labels, self.groups))
         parts.append(f"{classes:,} class{'es' * (classes > 1)}" if classes else "no labels")
         parts += [f"{groups:,} groups"] * bool(groups)
+        parts += [f"{self.filled:,} missing values filled in"] * bool(self.filled)
         parts += [f"{len(self.skipped):,} skipped"] * bool(self.skipped)
         return "; ".join(parts)

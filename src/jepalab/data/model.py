@@ -29,7 +29,7 @@ class Embedder(Model):
         return self.embed_items(self.read(data, Reading(**reading)))
 
     def read(self, data: Data, reading: Reading) -> Items:
-        return read(find(data, reading, self.problem.layout), reading, self.problem.layout)
+        return read(find(data, reading, layout := self.problem.layout), reading, layout)
 
     def embed_items(self, items: Items, chosen: Indices | None = None) -> Floats:
         chosen = np.arange(len(items)) if chosen is None else chosen

@@ -13,6 +13,7 @@ from jepalab.data.items import Names
 from jepalab.errors import InputError
 
 MAX_CLASSES = 2000
+FAMILIAR = 1.5  # the most `strangeness` that new items of the examples' kind usually have
 CANDIDATES = 100  # among which an item's other half is to be found
 _PENALTIES = 10 ** np.arange(-4, 3.1, 0.5)  # for each example, on inputs of variance 1
 _FEW_EXAMPLES, _MOST_DRAWS = 1500, 20  # draws of a few labels go on until either is reached
@@ -65,6 +66,7 @@ def ridge(x: Floats, y: Floats) -> tuple[linear.Affine, Floats]:
 
 class Classifier:
     def __init__(self, x: Floats, labels: Names) -> None:
+        self._examples = x
         self.classes, self._codes = np.unique(labels, return_inverse=True)
         if len(self.classes) > MAX_CLASSES:
             raise InputError(f"{len(self.classes):,} classes are over the limit of {MAX_CLASSES:,}")
@@ -76,13 +78,18 @@ class Classifier:
         return np.asarray(self.classes[self._fit(x).argmax(axis=1)])
 
     def chances(self, x: Floats) -> Floats:
-        """[n, classes]: a softmax, as sharp as best fits the examples when each is left out."""
-        return np.asarray(np.exp(_log_softmax(self._sharpness * self._fit(x))))
+        """[n, classes]: a softmax, as sharp as best fits the examples when each is left out.
 
-    @cached_property
-    def accuracy(self) -> float:
-        """The share of the examples that are classed right when left out."""
-        return float((self._left_out.argmax(axis=1) == self._codes).mean())
+        Beyond the examples a linear fit grows ever surer, so there the softmax is flattened.
+        """
+        doubt = np.maximum(self.strangeness(x) / FAMILIAR, 1)[:, None] ** 3
+        return np.asarray(np.exp(_log_softmax(self._sharpness * self._fit(x) / doubt)))
+
+    def strangeness(self, x: Floats) -> Floats:
+        """How far each row is from the examples' mean, over the farthest of them."""
+        mean, spread = standardiser(self._examples)
+        own, given = (np.linalg.norm((x - mean) / spread, axis=1) for x in (self._examples, x))
+        return np.asarray(given / (own.max() + 1e-30))
 
     @cached_property
     def _sharpness(self) -> float:

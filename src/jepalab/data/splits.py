@@ -56,7 +56,7 @@ def split(items: Items, likeness: Likeness, names: list[str]) -> dict[str, Part]
     if len(items) < LEAST_ITEMS:
         raise InputError(
             f"{len(items)} items are too few to train and score on; at least {LEAST_ITEMS} are"
-            " needed, which a shorter `window=` may give"
+            " needed" + ", which a shorter `window=` may give" * ("start" in items.origins[0])
         )
     labels = np.unique(items.labels, return_inverse=True)[1]
     units = units_of(items, likeness.links)

@@ -58,27 +58,22 @@ class ItemTask(Task):
     def preset(cls) -> str:
         return cls.form
 
-    @property
-    def _layout(self) -> Layout | None:
-        return self._fitted.layout if self._fitted else None
-
     @cached_property
     def sources(self) -> Sources:
         if not self.paths and isinstance(self.data, list) and not self.data:
             raise InputError("this run was trained on data in memory; give that or other data")
         if gone := [path for path in self.paths if self.trained_on and not path.exists()]:
             raise InputError(f"this run's data is no longer at {gone[0]}; give the DATA")
-        return find(self.data, self.reading, self._layout)
+        return find(self.data, self.reading)
 
     @cached_property
     def items(self) -> Items:
-        found = read(self.sources, self.reading, self._layout)
+        found = read(self.sources, self.reading)
         if self.trained_on not in ("", found.digest):
             raise InputError(
                 f"{self.sources.name} is not the data that this run was trained on; to score on"
                 " it as it is now, give it to `eval`"
             )
-        log.info("%s: %s", self.sources.name, found.describe())
         return found
 
     @cached_property
@@ -216,6 +211,8 @@ class ItemTask(Task):
 
     def scoring_on(self, paths: Data, folder: Path) -> Any:
         """The probe is fitted to the run's own data if it can be, and else to a part of this."""
+        if self.paths and self.paths == [x.resolve() for x in paths_in(paths)] and self.can_score:
+            return self
         layout, scale = self.problem().layout, self.problem().scale
         items = read(sources := find(paths, self.reading, layout), self.reading, layout)
         if items.digest == self.digest:

@@ -1,5 +1,6 @@
 """Using a trained run: `embed`, `classify` and `similar`."""
 
+import logging
 from pathlib import Path
 from typing import Any
 
@@ -24,6 +25,8 @@ from jepalab.training.task import Record
 
 MAX_PAIRED = 100_000  # items, each of which is compared with every other
 _SKETCH, _SHORTLIST, _CHUNK = 128, 4, 256
+
+log = logging.getLogger(__name__)
 
 
 @checked
@@ -70,17 +73,24 @@ def classify(
     )
     known = whole(model.read(examples, reading))
     known = known.where(known.labels != "").sample(MOST_LABELS)
-    if len(np.unique(known.labels)) < 2:
+    if len(classes := np.unique(known.labels)) < 2:
+        has = f"only {classes[0]}" if len(classes) else "no labels"
         raise InputError(
-            "`examples=` needs items of at least two classes: a subfolder for each, `labels` in"
-            " an .npz file, or a column that `labels=` names"
+            f"`examples=` has {has}, and two classes are needed: as subfolders, as `labels` in an"
+            " .npz file, or in a column that `labels=` names"
         )
     items = model.read(data, reading)
     probe = probes.Classifier(model.embed_items(known.items, known.chosen), known.labels)
-    chances = probe.chances(model.embed_items(items))
+    chances = probe.chances(embeddings := model.embed_items(items))
+    if (is_strange := probe.strangeness(embeddings) > 2 * probes.FAMILIAR).any():
+        log.warning(
+            "%d items are unlike all the examples, so their labels are guesses", is_strange.sum()
+        )
     guesses, given = probe.classes[chances.argmax(axis=1)], items.labels != ""
     found = [
-        items.origins[index] | {"label": str(guess), "chance": float(chances[index].max())}
+        items.origins[index]
+        | {"label": str(guess), "chance": float(chances[index].max())}
+        | {"unfamiliar": bool(is_strange[index])}
         for index, guess in enumerate(guesses)
     ]
     is_labelled = np.isin(items.labels, probe.classes).any()

@@ -7,10 +7,11 @@ from jepalab.words import COLLAPSED, Exhibit
 
 Result = Mapping[str, Any]
 
+_ENOUGH = 50  # held-out items
 _HEADINGS = {
-    "probe_acc_pct": "{:,} labels, %",
-    "probe_50_acc_pct": "50 a class, %",
-    "probe_5_acc_pct": "5 a class, %",
+    "probe_acc_pct": "% right, {:,} labels",
+    "probe_50_acc_pct": "50 a class",
+    "probe_5_acc_pct": "5 a class",
     "match_pct": "halves matched, %",
     "states_r2": "states, R²",
 }
@@ -48,7 +49,8 @@ def verdict(result: Result) -> str:
     key, runs = _main(result), result.get("seeds", [result])
     low, high = (sum(x["intervals"][key][end] for x in runs) / len(runs) for end in (0, 1))
     rival, theirs = _best(result, key)
-    said = f"A plain baseline is {'better than' if high < theirs else 'as good as'} this model"
+    rank = "better than" if high < theirs else "at least " * (theirs > result[key]) + "as good as"
+    said = f"A plain baseline is {rank} this model"
     said = "This model has learned" if low > theirs else said
     what = "a probe names {:.1f} % of held-out items right"
     what = what if key != "match_pct" else "it matches the halves of {:.1f} % of held-out items"
@@ -59,6 +61,8 @@ def verdict(result: Result) -> str:
             rival, theirs = _best(result, few)
             text += f" From {each} labels a class: {result[few]:.1f} %, against {theirs:.1f} %"
             text += f" for {rival}."
+    if (count := result["held_out_items"]) < _ENOUGH:
+        text += f" Only {count} items were held out, so all of this is rough."
     if result["held_out_is_known"]:
         return f"These scores prove little: each held-out item has a near copy in training. {text}"
     return text

@@ -78,7 +78,9 @@ def _gallery(gallery: Gallery) -> Section:
         for axes, (caption, shown) in zip(grid.flat, chain(*gallery.rows), strict=True):
             axes.imshow(shown, aspect="auto") if shown.ndim == 3 else axes.plot(shown, lw=0.7)
             axes.set_axis_off()
-            axes.set_title(caption[:16], fontsize=7, pad=2)
+            axes.set_title(
+                caption[:16], fontsize=7, pad=2, color=RED if axes in grid[:, 0] else "k"
+            )
         section.picture(rendered(figure, 140), gallery.title)
     return section
 

@@ -1,5 +1,6 @@
 """From files and arrays to items."""
 
+import logging
 from dataclasses import replace
 
 from jepalab.data.items import Items, Layout, Reading
@@ -8,9 +9,17 @@ from jepalab.data.reading.collecting import Collector
 from jepalab.data.reading.sources import Sources
 from jepalab.errors import InputError
 
+log = logging.getLogger(__name__)
+
 
 def read(sources: Sources, reading: Reading, like: Layout | None = None) -> Items:
     """In the layout `like`, or in the one that suits the data."""
+    items = _read(sources, reading, like)
+    log.info("%s: %s", sources.name, items.describe())
+    return items
+
+
+def _read(sources: Sources, reading: Reading, like: Layout | None) -> Items:
     found = Collector(sources)
     others = (
         ("window", "hop", "labels", "groups", "columns") if sources.kind == "images" else ("size",)

@@ -35,6 +35,7 @@ class Collector:
         self._groups: list[str] = []
         self._states: list[Floats] = []
         self._skipped: list[str] = []
+        self.filled = 0
 
     def skip(self, part: Single | Stack, why: InputError) -> None:
         """Only a file among others is skipped: an array's rows must not shift."""
@@ -101,4 +102,5 @@ class Collector:
             self._hash.hexdigest(),
             np.concatenate(self._states) if fits else None,
             self._skipped,
+            self.filled,
         )

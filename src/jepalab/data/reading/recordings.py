@@ -66,11 +66,12 @@ class Recording:
         names, rows = as_names(np.array(blank, object))[codes], self.timeline.rows
         return names if rows is None else np.where(rows < 0, "", names[rows])
 
-    def require(self, *columns: str | None) -> None:
-        for column in filter(None, columns):
-            if not any(is_among(name, [column]) for name in self.table.words):
-                roles.find_column(self.table, column)
-                raise InputError(f"{self.name}: give labels and groups in a table with a header")
+    def has_words(self, column: str) -> bool:
+        return any(is_among(name, [column]) for name in self.table.words)
+
+    def refuse_words(self, column: str) -> None:
+        roles.find_column(self.table, column)
+        raise InputError(f"{self.name}: give labels and groups in a table with a header")
 
 
 def usual_channels(recordings: Sequence[Recording]) -> list[str]:

@@ -54,12 +54,12 @@ def _recordings(
         from jepalab.data.reading.recordings import Recording  # Polars is slow to import
 
         try:
-            recording = Recording(part, reading)
-            if like is None:
-                recording.require(reading.labels, reading.groups)
-            recordings[id(part)] = recording
+            recordings[id(part)] = Recording(part, reading)
         except InputError as error:
             found.skip(part, error)
+    for column in filter(None, () if like else (reading.labels, reading.groups)):
+        if recordings and not any(one.has_words(column) for one in recordings.values()):
+            next(iter(recordings.values())).refuse_words(column)
     return recordings
 
 
@@ -131,6 +131,8 @@ def _add_recording(
     recording: "Recording", reading: Reading, layout: Layout, found: Collector, is_first: bool
 ) -> None:
     part, line, rate = recording.part, recording.timeline, recording.table.rate or layout.rate
+    if layout.rate and recording.table.named and not recording.table.rate:
+        raise InputError(f"{recording.name} is a table, where sound is needed")
     if layout.rate:
         values = np.stack([recording.table.columns[x] for x in recording.reasons], axis=1)
     else:
@@ -155,6 +157,7 @@ def _add_recording(
         }
         label = part.label if labels is None else _commonest(labels[rows])
         group = "" if groups is None else _commonest(groups[rows])
+        found.filled += int(np.isnan(values[rows]).sum())
         found.add(_inputs(values[rows], layout, rate), origin, label, group)
 
 
