@@ -55,6 +55,9 @@ if __name__ == "__main__":
     parser.add_argument("--minirocket", action="store_true")
     options, everything = parser.parse_args(), []
     for pair in zip(options.paths[::2], options.paths[1::2], strict=True):
+        if not options.minirocket:
+            with tempfile.TemporaryDirectory() as run:  # so that the timed runs are warm
+                command("train", pair[0], "--recipe", options.recipe, "--steps", 1, "--out", run)
         results = [
             minirocket(*pair, seed) if options.minirocket else ours(*pair, seed, options)
             for seed in range(options.seeds)

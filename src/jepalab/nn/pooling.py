@@ -24,6 +24,7 @@ def grid_means(xp: Any, x: Array, cells: int) -> Array:
         return np.ones((count, side)) * near / np.sum(np.ones(side) * near, -1, keepdims=True)
 
     matrix = xp.array(reduce(np.kron, map(weights, x.shape[1:-1])).astype(np.float32))
+    matrix = xp.broadcast_to(matrix, (len(x), *matrix.shape))  # or XLA would transpose all of x
     return (matrix @ x.reshape(len(x), -1, x.shape[-1])).reshape(len(x), -1)
 
 
