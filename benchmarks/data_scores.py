@@ -1,7 +1,7 @@
 """Scores on series and images: `python benchmarks/data_scores.py TRAIN TEST [TRAIN TEST ...]`.
 
 Each seed trains on TRAIN, and `eval` then fits a probe to TRAIN's labels and scores it on TEST.
-With `--minirocket` (needs aeon), that method's features get the same probes.
+With `--minirocket` (needs aeon), that method's features get the same probes on the same items.
 """
 
 import argparse
@@ -11,6 +11,8 @@ import numpy as np
 from measure import command, show, spread
 
 from jepalab.data import probes
+from jepalab.data.items import Reading
+from jepalab.data.task import task_on
 
 KEYS = ("probe_acc_pct", "probe_50_acc_pct", "probe_5_acc_pct")
 
@@ -18,10 +20,10 @@ KEYS = ("probe_acc_pct", "probe_50_acc_pct", "probe_5_acc_pct")
 def minirocket(training, test, seed):
     from aeon.transformations.collection.convolution_based import MiniRocket
 
-    sets = np.load(training), np.load(test)
-    series = [np.atleast_3d(one["series"]).transpose(0, 2, 1).astype(np.float32) for one in sets]
+    parts = task_on(training, Reading()).scoring_on(test, None).compared("validation")
+    series = [x.items.inputs[x.chosen].transpose(0, 2, 1).astype(np.float32) for x in parts]
     transform = MiniRocket(random_state=seed, n_jobs=2).fit(series[0]).transform
-    (x, queries), (labels, right) = map(transform, series), (x["labels"].astype(str) for x in sets)
+    (x, queries), (labels, right) = map(transform, series), (x.labels for x in parts)
     return {
         "probe_acc_pct": 100 * (probes.Classifier(x, labels)(queries) == right).mean(),
         "probe_5_acc_pct": probes.few_label_accuracy(x, labels, queries, right, 5),
