@@ -157,6 +157,7 @@ def test_a_file_without_the_labels_is_trained_on_and_found_again(tmp_path):
     scores = train(folder, tmp_path / "run", window=64, labels="state")
     assert scores["input"].startswith("60 series") and scores["held_out_items"] == 12
     assert jepalab.evaluate(tmp_path / "run")["intervals"] == scores["intervals"]
+    assert len(jepalab.embed(tmp_path / "run", waves(12))[0]) == 12
     with pytest.raises(InputError, match="no column 'stat'"):
         train(folder, tmp_path / "other", labels="stat")
 

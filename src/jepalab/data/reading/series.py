@@ -27,7 +27,7 @@ log = logging.getLogger(__name__)
 def read(sources: Sources, reading: Reading, like: Layout | None, found: Collector) -> Layout:
     stacks = {id(x): _unpadded(x) for x in sources.parts if isinstance(x, Stack)}
     recordings = _recordings(sources, reading, like, found)
-    if stacks and (reading.labels or reading.groups or reading.window) and not recordings:
+    if (reading.labels or reading.groups or reading.window) and stacks and not (recordings or like):
         raise InputError(
             f"{sources.name} is already cut into series; `window=` and the columns for `labels=`"
             " and `groups=` are for signal files"
