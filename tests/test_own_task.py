@@ -97,7 +97,7 @@ def test_its_data_is_known_by_content_and_may_move(tmp_path):
     reading = "self.file = self.paths[0].open(); self.file.close(); return LENGTH"
     (task := tmp_path / "task.py").write_text(TASK.read_text().replace("return LENGTH", reading))
     (data := tmp_path / "a.txt").write_text("first")
-    train(run := tmp_path / "run", paths=data, task=task, steps=2)
+    train(run := tmp_path / "run", data=data, task=task, steps=2)
     research.init(lab := tmp_path / "lab", task=task, data=data, recipe=RECIPE)
     assert vars(pickle.loads(pickle.dumps(jepalab.load(run).task))) == {"paths": [data]}
     moved = data.rename(tmp_path / "b.txt")
@@ -110,7 +110,7 @@ def test_its_data_is_known_by_content_and_may_move(tmp_path):
         jepalab.train(data, out=run, resume=True, steps=4)
     with pytest.raises(InputError, match="not the data"):
         research.finish(lab)
-    train(tmp_path / "other", paths=data, task=task, steps=2)
+    train(tmp_path / "other", data=data, task=task, steps=2)
     assert (
         "different" in jepalab.report(run, tmp_path / "other", out=tmp_path / "a.html")["verdict"]
     )
@@ -118,7 +118,7 @@ def test_its_data_is_known_by_content_and_may_move(tmp_path):
 
 def test_a_run_inside_its_data_folder_is_no_change_of_the_data(tmp_path):
     (tmp_path / "a.txt").write_text("first")
-    train(run := tmp_path / "runs" / "a", paths=tmp_path, steps=2)
+    train(run := tmp_path / "runs" / "a", data=tmp_path, steps=2)
     (tmp_path / ".DS_Store").write_text("")
     assert jepalab.train(out=run, resume=True, steps=3)["finished"]
     (tmp_path / "b.txt").write_text("more")
