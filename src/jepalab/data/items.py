@@ -1,6 +1,6 @@
 """Items: the images or pieces of series that each get one embedding."""
 
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
@@ -86,8 +86,7 @@ class Items:
         """The inputs of some items, each as an item, with nothing that tells what they are."""
         inputs = self.inputs[self.inputs_of(chosen)]
         blank, count = np.full(len(inputs), ""), len(inputs)
-        kept = Items(self.layout, inputs, np.arange(count), [{}] * count, blank, blank, "")
-        return replace(kept, digest=self.digest)
+        return Items(self.layout, inputs, np.arange(count), [{}] * count, blank, blank, self.digest)
 
     def describe(self) -> str:
         *sides, channels = self.layout.shape

@@ -1,6 +1,5 @@
 """The tasks on users' series and images, with labels to score by and without."""
 
-import copy
 import logging
 import time
 from collections.abc import Mapping, Sequence
@@ -22,7 +21,7 @@ from jepalab.data.reading.sources import Data, Sources, find, paths_in
 from jepalab.data.scoring import ItemScore
 from jepalab.data.splits import Part
 from jepalab.errors import InputError
-from jepalab.folders import path_from, relative_path
+from jepalab.folders import path_from
 from jepalab.nn.backend import Backend
 from jepalab.training.loop import Batches
 from jepalab.training.recipe import Predictor, Recipe
@@ -177,7 +176,7 @@ class ItemTask(Task):
 
     def pack(self, folder: Path) -> tuple[Record, Tensors]:
         problem = self.problem()
-        record = {"paths": [relative_path(x, folder) for x in self.paths], "digest": self.digest}
+        record, _ = super().pack(folder)
         how = {"layout": asdict(problem.layout), "reading": asdict(self.reading)}
         fitted = {f"data/{key}": getattr(problem, key) for key in ("mean", "scale", "patches")}
         return record | how | {"sealed": self.sealed}, fitted
@@ -254,7 +253,7 @@ class ItemTask(Task):
     def only(self, *splits: str) -> Self:
         problem, twin = self.problem(), type(self)()
         twin._fitted, twin.fitting_seconds = problem, self.fitting_seconds
-        twin.parts = {name: copy.copy(self.parts[name]) for name in splits}
+        twin.parts = {name: self.parts[name] for name in splits}
         if splits == ("training",):  # for the recipe's process, which is told no labels
             twin.parts["training"] = _anonymous(self.parts["training"])
         return twin
