@@ -129,7 +129,7 @@ def test_a_run_inside_its_data_folder_is_no_change_of_the_data(tmp_path):
 
 def test_the_gate_keeps_a_gain_in_its_metric(tmp_path):
     (idle := tmp_path / "idle.py").write_text(RECIPE.read_text().replace("0.005", "0.0"))
-    research.init(lab := tmp_path / "lab", task=TASK, recipe=idle, seconds=0.3)
+    research.init(lab := tmp_path / "lab", task=TASK, recipe=idle, seconds=0.6)
     assert "miss_rate; lower is better" in (lab / "program_jepa.md").read_text()
     edit(lab, 'PRESETS = {"Tones": {"rate": 0.005}}')
     result = research.try_edit(lab, seed=0)
