@@ -1,4 +1,4 @@
-"""Swing up Gymnasium's Pendulum by planning in code space (needs the `examples` extra).
+"""Swing up Gymnasium's Pendulum by planning in code space.
 
 The model learns from random play and never sees a reward. It is only asked to stay close to the
 code of the upright, resting pendulum.
@@ -8,7 +8,6 @@ import gymnasium
 import numpy as np
 
 import jepalab
-from jepalab.cube.world import stripes
 
 REPEAT = 2  # an action is held for this many steps, so that a short plan sees further
 MOVES = 200 // REPEAT  # in an episode
@@ -36,7 +35,7 @@ def main(episodes=8):
     )
 
     def encode(observations):  # cosine, sine, and the speed scaled to -1..1
-        return model.encode(stripes(np.divide(observations, [1, 1, 8]), model.encoder.field_size))
+        return model.encode(np.divide(observations, [1, 1, 8]))
 
     def at_random(observations):
         return rng.uniform(-1, 1, (len(observations), 1))

@@ -12,6 +12,8 @@ if TYPE_CHECKING:
     from jepalab.cube.encoder import Encoder as Encoder
     from jepalab.cube.lcn import LCN as LCN
     from jepalab.cube.world import WorldModel as WorldModel
+    from jepalab.data.episodes.playing import play as play
+    from jepalab.data.episodes.recording import record as record
     from jepalab.data.estimator import JEPA as JEPA
     from jepalab.data.jobs import evaluate as evaluate, train as train
     from jepalab.data.tools import classify as classify, embed as embed, similar as similar

@@ -16,6 +16,7 @@ TASKS = {
     "series": "jepalab.data.task:Series",
     "unlabelled images": "jepalab.data.task:UnlabelledImages",
     "unlabelled series": "jepalab.data.task:UnlabelledSeries",
+    "episodes": "jepalab.data.episodes.task:EpisodeTask",
 }
 
 
@@ -29,5 +30,5 @@ def choose(name: str, has_data: bool) -> str:
 
 
 def recognise(paths: Sequence[Path], task: object, reading: Mapping[str, Any]) -> Any:
-    """The class of the task for series or images, if that is what a user has given."""
+    """The class of the task for series, images or episodes, if that is what a user has given."""
     return pkgutil.resolve_name("jepalab.data.jobs:task_class")(paths, task, reading)

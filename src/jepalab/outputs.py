@@ -11,8 +11,8 @@ from typing import BinaryIO
 from jepalab.errors import InputError
 from jepalab.folders import AnyPath, check_unused, replacing
 
-MAKER = "jepalab"  # in the metadata of every picture, page and Parquet file
-_HEAD_BYTES, _TAIL_BYTES = 2**11, 2**18  # where a file's metadata is; a PDF has it near the end
+MAKER = "jepalab"  # in the metadata of every picture, page, archive and Parquet file
+_HEAD_BYTES, _TAIL_BYTES = 2**11, 2**18  # a file's metadata is near one of its ends
 
 # By suffix, what a file that jepalab wrote holds. An .npy file has no place for a mark.
 _MARKS = {
@@ -21,6 +21,8 @@ _MARKS = {
     ".pdf": rb"/Creator \(jepalab\)",
     ".html": rb'<meta name="generator" content="jepalab',
     ".htm": rb'<meta name="generator" content="jepalab',
+    ".npz": rb"(?s)PK\x05\x06.{16}\x07\0jepalab\Z",
+    ".gif": rb"!\xfe\x07jepalab\0",
     ".csv": rb"\Arow,(time,)?score,channel,filled\n",
 }
 
@@ -76,7 +78,7 @@ def _is_ours(path: Path) -> bool:
                 return pl.read_parquet_metadata(file).get("creator") == MAKER
             except pl.exceptions.PolarsError:
                 return False
-        if suffix == ".pdf":
+        if at_end := suffix in (".pdf", ".npz"):
             file.seek(max(path.stat().st_size - _TAIL_BYTES, 0))
-        part = file.read(_TAIL_BYTES if suffix == ".pdf" else _HEAD_BYTES)
+        part = file.read(_TAIL_BYTES if at_end else _HEAD_BYTES)
     return suffix in _MARKS and re.search(_MARKS[suffix], part) is not None

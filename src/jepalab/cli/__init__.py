@@ -12,7 +12,7 @@ import typer
 
 import jepalab
 from jepalab import __version__
-from jepalab.cli import code, data, meter, research, signal
+from jepalab.cli import code, data, episodes, meter, research, signal
 from jepalab.cli.command import Steps, command, group
 from jepalab.cli.output import FLAGS, in_flags, print_exhibit, print_keys
 from jepalab.errors import InputError, check_platform
@@ -26,6 +26,7 @@ app = group(
     rich_markup_mode=None,
 )
 app.add_typer(data.app)
+app.add_typer(episodes.app)
 app.add_typer(code.app, name="code")
 app.add_typer(signal.app, name="signal")
 app.add_typer(meter.app, name="meter")

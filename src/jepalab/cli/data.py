@@ -33,12 +33,14 @@ def train(
     task: Annotated[
         str | None, Option(metavar="FILE.py", help="Your own task, for any other data.")
     ] = None,
-    seconds: Annotated[float | None, Option(help="Training time. Default: 15.")] = None,
+    seconds: Annotated[
+        float | None, Option(help="Training time. Default: 15, episodes 30.")
+    ] = None,
     seed: training.Seed = None,
     out: training.Out = None,
     **shared: Any,
 ) -> Steps:
-    """Train without labels on your series, images or Clojure, and say whether it was worth it."""
+    """Train on your series, images, episodes or Clojure, and say whether it was worth it."""
     if not (data or task or shared["resume"]):
         raise InputError("give the DATA to train on; `jepalab code train` needs none")
     shared |= {"recipe": recipe, "task": task, "seconds": seconds, "seed": seed, "out": out}

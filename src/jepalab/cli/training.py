@@ -12,6 +12,7 @@ from jepalab.cli.command import Steps
 from jepalab.cli.output import print_exhibit, print_keys, progress_bar
 from jepalab.code import wording as code_wording
 from jepalab.data import wording as data_wording
+from jepalab.data.episodes import wording as episode_wording
 from jepalab.errors import InputError
 from jepalab.words import COLLAPSED, printable
 
@@ -28,7 +29,7 @@ Out = Annotated[
 def trained(
     train: Callable[..., dict[str, Any]], paths: list[Path], changes: list[str] | None, **rest: Any
 ) -> Steps:
-    settings = dict(map(_setting, changes or []))
+    settings = dict(map(named_value, changes or []))
     with progress_bar("reading and compiling") as show:
         scores = train(paths, settings=settings, watch=lambda now: show(*_shown(now)), **rest)
     yield scores, 0 if scores["finished"] else 130
@@ -41,19 +42,21 @@ def _shown(now: "Progress") -> tuple[float, str]:
     return now.fraction, f"step {now.steps}  loss {loss}  effective rank {now.effective_rank:.1f}"
 
 
-def _setting(change: str) -> tuple[str, Any]:
+def named_value(change: str, flag: str = "--set") -> tuple[str, Any]:
     name, equals, text = change.partition("=")
     if not equals:
-        raise InputError(f"--set {change}: write NAME=VALUE, as in --set tau=0.999")
-    for parse in (json.loads, float):
-        with contextlib.suppress(ValueError):
+        raise InputError(f"{flag} {change}: write NAME=VALUE, as in {flag} size=32")
+    for parse in (json.loads, float, {"True": True, "False": False}.__getitem__):
+        with contextlib.suppress(ValueError, KeyError):
             return name, parse(text)
     return name, text
 
 
 def print_scores(scores: dict[str, Any]) -> None:
-    if "held_out_items" in scores:
-        print_exhibit(data_wording.exhibit(scores))
+    if "verdict" in scores:
+        is_items = "held_out_items" in scores
+        for one in [data_wording.exhibit(scores)] if is_items else episode_wording.exhibits(scores):
+            print_exhibit(one)
         print(printable(scores["verdict"]) + "\n")
         return print_keys({key: x for key, x in scores.items() if key != "verdict"})
     for exhibit in code_wording.breakdowns(scores) if "by_family" in scores else ():

@@ -1,5 +1,6 @@
 """Planning in code space by the cross-entropy method."""
 
+import math
 from collections.abc import Callable
 from dataclasses import dataclass
 
@@ -36,7 +37,7 @@ class Search:
 @dataclass(frozen=True)
 class Plan:
     actions: Floats32  # [..., horizon, values], the best sequence tried
-    cost: Floats32  # [...], its predicted mean squared distance to the goal
+    cost: Floats32  # [...], its predicted distance to the goal
 
 
 def plan(
@@ -52,17 +53,42 @@ def plan(
     now, leading = as_rows("codes", codes, size)
     goal, count = as_rows("goals", goals, size)
     check_counts(codes=leading, goals=count or leading)
+
+    def cost(tried: Floats32) -> Floats32:
+        state, distances = np.repeat(now[:, None], search.samples, axis=1), []
+        for time in range(search.horizon):
+            state = step(state, tried[:, :, time])
+            distances.append(((state - goal[:, None]) ** 2).mean(axis=-1))
+        return np.asarray(distances[-1] if search.cost == "final" else np.mean(distances, axis=0))
+
+    check_memory("this search", 8 * now.size * search.samples)
+    return cheapest(cost, leading, low, high, search)
+
+
+def cheapest(
+    cost: Callable[[Floats32], Floats32],
+    leading: tuple[int, ...],
+    low: ArrayLike,
+    high: ArrayLike,
+    search: Search,
+    spread: float = 1,
+) -> Plan:
+    """One search for each of the `leading` places, n in all.
+
+    `cost` takes sequences of actions [n, samples, horizon, values], and gives [n, samples]. The
+    first draws have a deviation of `spread` times half the range.
+    """
     lowest, highest = (
         as_rows(name, np.atleast_1d(bound), None)[0].ravel()
         for name, bound in (("low", low), ("high", high))
     )
     if lowest.shape != highest.shape or (lowest > highest).any():
         raise InputError("low and high need one number for each action value, with low <= high")
-    n, shape = len(now), (search.horizon, len(lowest))
-    check_memory("this search", 4 * n * search.samples * (2 * size + shape[0] * shape[1]))
+    n, shape = math.prod(leading), (search.horizon, len(lowest))
+    check_memory("this search", 4 * n * search.samples * shape[0] * shape[1])
 
     mean = np.broadcast_to((lowest + highest) / 2, (n, *shape))
-    deviation = np.broadcast_to((highest - lowest) / 2, (n, *shape))
+    deviation = np.broadcast_to(spread * (highest - lowest) / 2, (n, *shape))
     if search.start is not None:
         first, given = as_rows("start", search.start, shape[1])
         check_counts(start=given, expected=(*leading, search.horizon))
@@ -74,12 +100,9 @@ def plan(
         tried = mean[:, None] + deviation[:, None] * noise
         tried[:, 0], tried[:, 1] = best, mean
         tried = np.clip(tried, lowest, highest)
-        state, distances = np.repeat(now[:, None], search.samples, axis=1), []
-        for time in range(search.horizon):
-            state = step(state, tried[:, :, time])
-            distances.append(((state - goal[:, None]) ** 2).mean(axis=-1))
-        cost = distances[-1] if search.cost == "final" else np.mean(distances, axis=0)
-        order = np.argsort(cost, axis=1)[:, : search.elites or max(search.samples // 8, 2)]
+        order = np.argsort(costs := cost(tried), axis=1)[
+            :, : search.elites or max(search.samples // 8, 2)
+        ]
         elite = tried[np.arange(n)[:, None], order]
         best, mean, deviation = elite[:, 0], elite.mean(axis=1), elite.std(axis=1)
-    return Plan(best.reshape(*leading, *shape), cost.min(axis=1).reshape(leading))
+    return Plan(best.reshape(*leading, *shape), costs.min(axis=1).reshape(leading))

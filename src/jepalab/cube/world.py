@@ -55,7 +55,12 @@ class WorldModel:
         return ActionEncoder(**self.encoder.settings() | {"dim": self.encoder.k})
 
     def encode(self, fields: ArrayLike) -> Floats32:
-        return self.encoder.encode(fields, backend=self.backend)
+        """[..., at most 2**dim] -> [..., 2**k]. A shorter vector is painted as equal stripes."""
+        rows, leading = as_rows("fields", fields, None)
+        if rows.shape[1] < (size := self.encoder.field_size):
+            check_memory("these fields", len(rows) * size)
+            rows = stripes(rows, size)
+        return self.encoder.encode(rows.reshape(*leading, rows.shape[1]), backend=self.backend)
 
     def encode_action(self, actions: ArrayLike) -> Floats32:
         """Action vectors [..., at most 2**k] -> action codes [..., 2**k].

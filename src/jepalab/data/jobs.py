@@ -8,6 +8,9 @@ from typing import Any
 
 from jepalab.arguments import checked, plain_arguments
 from jepalab.data import wording
+from jepalab.data.episodes import wording as episode_wording
+from jepalab.data.episodes.reading import holds_episodes
+from jepalab.data.episodes.task import EpisodeTask
 from jepalab.data.items import Reading
 from jepalab.data.reading.sources import Data, is_code, paths_in
 from jepalab.data.task import ItemTask, task_on
@@ -45,7 +48,7 @@ def train(
     trust: bool = False,
     watch: Watch | None = None,
 ) -> Record:
-    """Train without labels on series, images or Clojure, store the run, and return its scores.
+    """Train on series, images, episodes or Clojure, store the run, and return its scores.
 
     `data` is paths, an array, or a dict with the keys of an .npz file. `labels` and `groups` name
     columns of signal files. With `task`, the paths are that task's to read.
@@ -56,13 +59,15 @@ def train(
     if in_memory and task:
         raise InputError("a task reads its own data; give it paths, not arrays")
     if in_memory or (paths and not resume and _is_for_items(paths, task, reading)):
-        task, paths = task_on(data, reading), []
+        task, paths = _task_on(data, reading), []
     budget: Record = {"seconds": seconds, "steps": steps, "seed": seed, "seeds": seeds}
     stored: Record = {"out": out, "resume": resume, "force": force, "trust": trust}
     model: Record = {"recipe": recipe, "settings": settings, "backend": backend}
     found = trainer.train(paths, task=task, watch=watch, **budget, **stored, **model)
     if "seeds" in found and "held_out_items" in found:
         found["verdict"] = wording.verdict(found)
+    if "seeds" in found and "held_out_episodes" in found:
+        found["verdict"] = episode_wording.verdict(found)
     return found | {"total_seconds": time.perf_counter() - started}
 
 
@@ -75,11 +80,19 @@ def task_class(
     reading = Reading(**plain_arguments(train, options))
     if options and not paths:
         raise InputError(f"`{min(options)}=` is for series and images; give them as `data=`")
-    return type(task_on(paths, reading)) if paths and _is_for_items(paths, task, reading) else None
+    return type(_task_on(paths, reading)) if paths and _is_for_items(paths, task, reading) else None
+
+
+def _task_on(data: Data, reading: Reading) -> Task:
+    if not holds_episodes(data):
+        return task_on(data, reading)
+    if reading != Reading(size=reading.size):
+        raise InputError("of the options for reading data, episodes take only `size=`")
+    return EpisodeTask(data, reading.size)
 
 
 def _is_for_items(paths: Sequence[Path], task: object, reading: Reading) -> bool:
-    """Whether paths are to be read as series or images."""
+    """Whether paths are to be read as series, images or episodes."""
     if task and reading != Reading():
         raise InputError("a task reads its own data, so it takes no options for series or images")
     return not task and (reading != Reading() or not is_code(paths))
@@ -94,7 +107,7 @@ def evaluate(
     if not _is_in_memory(data):
         return results.evaluate(run, paths_in(data), backend=backend, trust=trust)
     run = run if isinstance(run, Run) else open_run(Path(run), backend, trust)
-    if not isinstance(run.task, ItemTask):
+    if not isinstance(run.task, ItemTask | EpisodeTask):
         raise InputError(f"{run.folder} reads its data from files; give paths, not arrays")
     return results.result(replace(run, task=run.task.scoring_on(data, run.folder)), started, True)
 

@@ -60,7 +60,7 @@ def split(items: Items, likeness: Likeness, names: list[str]) -> dict[str, Part]
         )
     labels = np.unique(items.labels, return_inverse=True)[1]
     units = units_of(items, likeness.links)
-    sides = _sides(units, labels, len(names), min(HELD_OUT, MOST_HELD_OUT / len(items)))[units]
+    sides = sides_of(units, labels, len(names), min(HELD_OUT, MOST_HELD_OUT / len(items)))[units]
     parts = {"training": Part(items, np.flatnonzero(sides == len(names)), units)}
     for side, name in enumerate(names):
         parts[name] = held_out(items, units, sides == side, likeness.tied_to(sides > side))
@@ -98,7 +98,7 @@ def units_of(items: Items, links: Links) -> Indices:
     return np.asarray(np.unique(units * len(units) + pieces, return_inverse=True)[1])
 
 
-def _sides(units: Indices, labels: Indices, count: int, share: float) -> Indices:
+def sides_of(units: Indices, labels: Indices, count: int, share: float) -> Indices:
     """For each unit, its held-out part from 0, or `count` for training; evenly in each class."""
     sizes = np.bincount(units)
     label = np.zeros(len(sizes), np.intp)

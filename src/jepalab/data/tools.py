@@ -10,6 +10,7 @@ from jepalab import code, measures
 from jepalab.arguments import checked
 from jepalab.arrays import Floats
 from jepalab.data import probes
+from jepalab.data.episodes.model import LearnedWorld
 from jepalab.data.items import Indices, Items, Reading
 from jepalab.data.model import Embedder
 from jepalab.data.reading.sources import Data, paths_in
@@ -46,12 +47,16 @@ def embed(
     target = None if out is None else output(out, [".npy"], force, *paths_in(data))
     if (run := load(run, backend, trust)).task.kind == "code":
         return code.embed(run, data, out=out, force=force)
-    model, reading = _model(run, window=window, hop=hop, dates=dates)
-    embeddings = model.embed_items(items := model.read(data, reading))
+    if isinstance(run.model, LearnedWorld):
+        embeddings, origins = run.model.embed_episodes(data)
+    else:
+        model, reading = _model(run, window=window, hop=hop, dates=dates)
+        items = model.read(data, reading)
+        embeddings, origins = model.embed_items(items), items.origins
     if target:
         with target.open() as file:
             np.save(file, embeddings)
-    return embeddings, items.origins
+    return embeddings, origins
 
 
 @checked

@@ -16,7 +16,7 @@ from jepalab.errors import InputError
 from jepalab.machine import memory_bytes, thread_count, usable_cores
 from jepalab.nn.backend import BACKENDS, default_backend, get_backend
 
-_EXTRAS = {"mlx": "mlx", "cuda": "cuda", "ray": "ray", "gymnasium": "examples"}
+_EXTRAS = {"mlx": "mlx", "cuda": "cuda", "ray": "ray"}
 
 
 @dataclass(frozen=True)

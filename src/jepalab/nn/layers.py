@@ -48,6 +48,18 @@ def init_conv(rng: np.random.Generator, *shape: int) -> Tree:
     return {"kernel": kernel, "bias": np.zeros(shape[-1], np.float32)}
 
 
+def init_dense(rng: np.random.Generator, inputs: int, outputs: int, gain: float = 1.0) -> Tree:
+    return {"matrix": linear(rng, inputs, outputs, gain), "bias": np.zeros(outputs, np.float32)}
+
+
+def dense_net(be: Backend, layers: list[Tree], x: Array) -> Array:
+    """Layers from `init_dense` on [..., inputs], with SiLU between them."""
+    for layer in layers[:-1]:
+        half = 0.5 * (be.matmul(x, layer["matrix"]) + layer["bias"])
+        x = half * (1 + be.xp.tanh(half))
+    return be.exact_matmul(x, layers[-1]["matrix"]) + layers[-1]["bias"]
+
+
 def relu_mlp(be: Backend, matrices: list[Array], x: Array) -> Array:
     for matrix in matrices[:-1]:
         x = be.xp.maximum(x @ matrix, 0)

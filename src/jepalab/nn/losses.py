@@ -59,3 +59,16 @@ def other_views(be: Backend, predictions: Array, targets: Array, sharpness: floa
         for view in range(views)
     )
     return sum(each) / views
+
+
+def nearest(be: Backend, guesses: Array, targets: Array, counts: Array, sharpness: float) -> Array:
+    """Cross-entropy of each guess picking its own row of the targets, by squared distance.
+
+    `counts` [batch] is 1, or 0 for a row that is left out.
+    """
+    xp = be.xp
+    logits = 2 * be.exact_matmul(guesses, targets.T) - (targets * targets).sum(axis=1)
+    logits = sharpness * logits - 1e9 * (1 - counts)
+    logits = logits - be.stop_gradient(logits.max(axis=1, keepdims=True))
+    own = (logits * xp.eye(len(logits))).sum(axis=1)
+    return ((xp.log(xp.exp(logits).sum(axis=1)) - own) * counts).sum() / counts.sum()

@@ -52,6 +52,7 @@ def fit(runs: Sequence[Run], writers: Sequence[Writer], watch: Watch | None) -> 
     models, losses = [run.model for run in runs], {"loss": 0.0}
     batches = [task.batches(one.recipe, one.seed, one.backend.is_cuda) for one in models]
     learner = Learner(models, batches, clock)
+    clock.reserve = min(len(models) * task.closing_seconds, (clock.budget_seconds or 0) / 4)
 
     def measure() -> None:
         # Points thin out with time, so that a long run's record stays small.
@@ -66,11 +67,16 @@ def fit(runs: Sequence[Run], writers: Sequence[Writer], watch: Watch | None) -> 
             point |= {"effective_rank": effective_rank(score.embeddings)}
             run.history.append(point | {task.metric.name: score.value})
 
-    def save() -> None:
+    def save(is_last: bool = False) -> None:
         learner.hand_back()
         if not all(np.isfinite(x).all() for one in models for x in flatten(one.state).values()):
             raise learner.diverged("the weights are not finite")
         for run, writer in zip(runs, writers, strict=True):
+            run.model.fitted = {}
+            if is_last and task.closing_seconds:
+                began = time.perf_counter()
+                task.close(run.model)
+                clock.seconds += time.perf_counter() - began
             run.save(writer)
 
     curve, checkpoint = _Periodic(measure, every=0.5), _Periodic(save, every=2.0)
@@ -89,7 +95,7 @@ def fit(runs: Sequence[Run], writers: Sequence[Writer], watch: Watch | None) -> 
                     break
             if not history or history[-1]["steps"] < clock.steps:
                 measure()  # so that the learning curve ends where training does
-            save()
+            save(is_last=True)
     except Diverged as error:
         if not history:
             raise

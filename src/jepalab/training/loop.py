@@ -62,12 +62,13 @@ class Clock:
     seconds: float = 0.0
     steps: int = 0
     finished: bool = False
+    reserve = 0.0  # seconds of the budget that are for other work; not stored
 
     def steps_left(self, pace: float) -> int:
         """`pace` is the seconds a step takes, or 0 before the first."""
         if self.budget_steps:
             return max(self.budget_steps - self.steps, 0)
-        left = max((self.budget_seconds or 0) - self.seconds, 0)
+        left = max((self.budget_seconds or 0) - self.reserve - self.seconds, 0)
         # Even a budget that went on fitting to the data gets a first step.
         return (
             round(left / pace) if pace else int(bool(left if self.steps else self.budget_seconds))
@@ -78,7 +79,7 @@ class Clock:
         if self.budget_steps:
             spent = (self.steps + ahead) / self.budget_steps
         else:
-            spent = (self.seconds + ahead * pace) / self.budget_seconds
+            spent = (self.seconds + ahead * pace) / ((self.budget_seconds or 0) - self.reserve)
         return np.clip(spent, 0, 1).astype(np.float32)
 
 

@@ -89,6 +89,7 @@ class Model:
 
     def __init__(self, recipe: Recipe, backend: Backend, problem: Any, seed: int) -> None:
         self.recipe, self.backend, self.problem, self.seed = recipe, backend, problem, seed
+        self.fitted: dict[str, Any] = {}  # arrays that its task has fitted to the trained state
         self._compiled: dict[str, Callable[..., Tree]] = {}
 
     @cached_property
@@ -105,7 +106,7 @@ class Model:
 
     def untrained(self) -> Self:
         twin = copy.copy(self)
-        twin.state = self.first_state()
+        twin.state, twin.fitted = self.first_state(), {}
         return twin
 
     @property

@@ -47,7 +47,7 @@ class Run:
         sources = {"recipe": recipe.script.source}
         sources |= {"task": task.script.source} if task.script else {}
         remember(self.folder, "\0".join(sources.values()))
-        tensors = flatten({"state": self.model.state}) | arrays
+        tensors = flatten({"state": self.model.state, "fitted": self.model.fitted}) | arrays
         writer.save(runs.Stored(task.kind, record | entries, tensors, sources))
 
 
@@ -87,6 +87,7 @@ def open_run(folder: Path, backend: str | None, trust: bool, data: Sequence[Path
             return tensors[name]
 
         model.state = model.backend.put(map_with_path(restore, model.state, at=("state",)))
+        model.fitted = {k[7:]: x for k, x in tensors.items() if k.startswith("fitted/")}
         history = (clock := dict(record["training"])).pop("history")
         return Run(folder, task, model, Clock(**clock), history)
 

@@ -1,0 +1,1 @@
+"""World models: episodes of observations and actions, the task on them, and planning."""

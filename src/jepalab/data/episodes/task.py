@@ -1,0 +1,240 @@
+"""The task on episodes: learn a world model from observations and actions, with no rewards."""
+
+import time
+from collections.abc import Mapping, Sequence
+from dataclasses import asdict, replace
+from functools import cached_property
+from pathlib import Path
+from typing import Any, Self
+
+import numpy as np
+
+from jepalab.arrays import Floats32
+from jepalab.data.episodes import dynamics, examples, scoring, wording
+from jepalab.data.episodes.baselines import Plain
+from jepalab.data.episodes.batches import Problem, draws, fit_problem
+from jepalab.data.episodes.frames import FrameForm
+from jepalab.data.episodes.model import LearnedWorld
+from jepalab.data.episodes.reading import Episodes, read
+from jepalab.data.episodes.splits import split
+from jepalab.data.reading.sources import Data, paths_in
+from jepalab.errors import InputError, check_range
+from jepalab.folders import path_from
+from jepalab.nn.backend import Backend
+from jepalab.training.loop import Batches
+from jepalab.training.recipe import Predictor, Recipe
+from jepalab.training.task import Evaluation, Metric, Record, Review, Score, Task, Tensors
+
+_CURVE_SHARE = 4  # a point of the learning curve embeds several frames for each moment
+_STORED = ("mean", "scale", "axes", "actions")
+
+
+class EpisodeTask(Task):
+    """It reads its data when that is first needed, so a run opens and plans without any."""
+
+    name = title = kind = "episodes"
+    metric = Metric(
+        scoring.METRIC,
+        True,
+        "points",
+        None,
+        "how often a prediction some steps ahead picks out the true frame among up to 100",
+    )
+    functions = ("embed", "predict")
+    recipes = {"fast": "jepalab.data.recipes.episodes.fast"}  # noqa: RUF012
+    default_seconds = {"fast": 30}  # noqa: RUF012
+    open_modules = ("jepalab.nn", "jepalab.data.episodes.batches")
+    closing_seconds = 1.5
+    trained_on = ""
+
+    def __init__(self, data: Data = (), size: int | None = None, sealed: bool = False) -> None:
+        """`sealed` holds out a test split as well."""
+        super().__init__(paths_in(data))
+        self.data, self.size, self.sealed = data, size, sealed
+        self._fitted: Problem | None = None
+
+    @classmethod
+    def for_recipe(cls, recipe: Recipe) -> type[Task]:
+        for name, most in (("history", dynamics.MAX_HISTORY), ("horizon", 64)):
+            check_range(f"the setting `{name}`", getattr(recipe.settings, name, 0), 1, most)
+        return cls
+
+    @cached_property
+    def episodes(self) -> Episodes:
+        if self.trained_on and not self.paths:
+            raise InputError("this run was trained on data in memory; give that or other data")
+        if gone := [path for path in self.paths if self.trained_on and not path.exists()]:
+            raise InputError(f"this run's data is no longer at {gone[0]}; give the DATA")
+        found = read(self.data, self.size)
+        if self.trained_on not in ("", found.digest):
+            raise InputError(
+                f"{found.name} is not the data that this run was trained on; to score on it as it"
+                " is now, give it to `eval`"
+            )
+        return found
+
+    @cached_property
+    def digest(self) -> str:
+        return self.trained_on or self.episodes.digest
+
+    @cached_property
+    def parts(self) -> dict[str, Episodes]:
+        return split(self.episodes, ["test", "validation"] if self.sealed else ["validation"])
+
+    @cached_property
+    def plain(self) -> Plain:
+        return Plain(self.problem(), self.parts["training"])
+
+    @cached_property
+    def components(self) -> Floats32:
+        """Of the training frames. A step on them is several times quicker than on pixels."""
+        return self.problem().components(self.parts["training"].frames)
+
+    def problem(self) -> Problem:
+        if self._fitted is None:
+            training, began = self.parts["training"], time.perf_counter()
+            self._fitted = fit_problem(training, self.episodes.actions)
+            self.components = self._fitted.components(training.frames)
+            self.fitting_seconds = time.perf_counter() - began
+            self.plain.check_in_step()
+        return self._fitted
+
+    def model(self, recipe: Recipe, backend: Backend, seed: int) -> LearnedWorld:
+        return LearnedWorld(recipe, backend, self.problem(), seed)
+
+    def batches(self, recipe: Recipe, seed: int, on_gpu: bool) -> Batches:
+        s, size = recipe.settings, (recipe.settings.batch, recipe.shards)
+        problem, training = self.problem(), self.parts["training"]
+        frames = training.frames if getattr(s, "raw", False) else self.components
+        return draws(problem, training, frames, s.history, s.horizon, size, seed)
+
+    def close(self, model: Any) -> None:
+        model.fit_atlas(self.parts["training"])
+
+    # Scores
+
+    def score(self, model: Predictor, split: str, limit: int | None = None) -> Score:
+        own = model.dynamics if isinstance(model, LearnedWorld) else dynamics.of_recipe(model)
+        most = limit // _CURVE_SHARE if limit else scoring.MOST_MOMENTS
+        return scoring.future_match(own, self.problem(), self.parts[split], most)
+
+    def baselines(self, split: str) -> Mapping[str, float]:
+        plain, given = self.plain, (self.problem(), self.parts[split], scoring.MOST_MOMENTS)
+        ways = {"copy last": plain.copying(self.problem().standardised)}
+        ways |= {"ridge": plain.ridge(plain.components), "reservoir": plain.reservoir}
+        return {who: scoring.future_match(way, *given).value for who, way in ways.items()}
+
+    def details(self, evaluation: Evaluation[Score], tables: bool) -> Record:
+        known, asked, plain = self.parts["training"], self.parts[evaluation.split], self.plain
+        own, untrained = (
+            _world(x).dynamics for x in (evaluation.model, evaluation.untrained_model)
+        )
+        ways = {"model": own, "swapped": own, "copy_last": plain.copying(own.embed)}
+        ways |= {"ridge": plain.ridge(own.embed), "reservoir": plain.reservoir}
+        errors = {
+            who: scoring.errors(way, self.problem(), asked, who == "swapped")
+            for who, way in ways.items()
+        }
+        probed = {"": own, "untrained_": untrained, "ridge_": plain.copying(plain.components)}
+        probed |= {"reservoir_": plain.reservoir}
+        result = super().details(evaluation, tables) | {
+            **{f"{who}states_r2": scoring.states_r2(x, known, asked) for who, x in probed.items()},
+            "errors": errors,
+            "swapped_error_ratio": sum(errors["swapped"]) / (sum(errors["model"]) + 1e-30),
+            "steps_ahead": scoring.steps_ahead(asked),
+            "embedding_size": evaluation.score.embeddings.shape[1],
+            "training_frames": len(known.frames),
+            "held_out_episodes": len(asked.lengths),
+        }
+        return result | {"verdict": wording.verdict(result)}
+
+    def review(self, evaluation: Evaluation[Score]) -> Review:
+        model, asked = _world(evaluation.model), self.parts[evaluation.split]
+        return replace(
+            self.recalled(self.details(evaluation, True)),
+            groups=examples.thirds(asked, scoring.futures(asked, scoring.MOST_MOMENTS)[:, -1]),
+            galleries=[examples.plans(model, asked)] if model.fitted else [],
+        )
+
+    def recalled(self, scores: Record) -> Review:
+        summary, *others = wording.exhibits(scores)
+        return Review(scores["verdict"], replace(summary, note=f"{self.metric}."), exhibits=others)
+
+    # A stored run
+
+    def pack(self, folder: Path) -> tuple[Record, Tensors]:
+        problem = self.problem()
+        how = {"frames": asdict(problem.form), "is_discrete": problem.is_discrete}
+        record = super().pack(folder)[0] | how | {"size": self.size, "sealed": self.sealed}
+        return record, {f"data/{key}": getattr(problem, key) for key in _STORED}
+
+    @classmethod
+    def unpack(cls, record: Record, tensors: Tensors, folder: Path) -> Self:
+        paths = [path_from(folder, path) for path in record["paths"]]
+        task = cls(paths, record["size"], record["sealed"])
+        fitted = {key: tensors[f"data/{key}"] for key in _STORED}
+        form, task.trained_on = FrameForm(**record["frames"]), record["digest"]
+        task._fitted = Problem(form, is_discrete=record["is_discrete"], **fitted)
+        return task
+
+    @property
+    def can_score(self) -> bool:
+        try:
+            return bool(self.parts)
+        except InputError:
+            return False
+
+    def borrow(self, other: Task) -> None:
+        if isinstance(other, EpisodeTask) and self.identity == other.identity and other.can_score:
+            self.parts, self.plain = other.parts, other.plain
+
+    def resumed(self, paths: Sequence[Path], folder: Path) -> Self:
+        if paths:
+            self.data, self.paths = paths, [path.resolve() for path in paths]
+        return self.check_data(self.episodes.digest)
+
+    def scoring_on(self, paths: Data, folder: Path) -> Self:
+        """The baselines are fitted to the run's own data if they can be, else to most of this."""
+        episodes = read(paths, self.size, self.problem().form)
+        if episodes.digest == self.digest:
+            self.episodes = episodes
+            return self
+        other = type(self)(paths, self.size)
+        other._fitted, other.episodes = self._fitted, episodes
+        if self.can_score:
+            is_new = ~np.isin(episodes.hashes, self.episodes.hashes)
+            if not is_new.any():
+                raise InputError(f"every episode of {episodes.name} is in this run's own data")
+            asked = episodes.only(np.flatnonzero(is_new))
+            other.parts = {"training": self.parts["training"], "validation": asked}
+        return other
+
+    @property
+    def identity(self) -> object:
+        return self.name, self.digest, self.sealed
+
+    # A research workspace
+
+    @classmethod
+    def keep_copy(cls, paths: Sequence[Path], folder: Path, **reading: Any) -> dict[str, str]:
+        (task := cls(paths, sealed=True, **reading)).problem()
+        return {task.digest: "all"}
+
+    @classmethod
+    def from_copy(
+        cls, paths: Sequence[Path], folder: Path, splits: Mapping[str, str], **reading: Any
+    ) -> Self:
+        return cls(paths, sealed=True, **reading).check_data(*splits)
+
+    def only(self, *splits: str) -> Self:
+        problem, twin = self.problem(), type(self)()
+        twin._fitted, twin.fitting_seconds = problem, self.fitting_seconds
+        twin.parts = {name: self.parts[name] for name in splits}
+        if splits == ("training",):  # for the recipe's process, which is told no true states
+            twin.parts["training"] = replace(self.parts["training"], name="", states=None)
+        return twin
+
+
+def _world(model: object) -> LearnedWorld:
+    assert isinstance(model, LearnedWorld)
+    return model
