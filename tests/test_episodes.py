@@ -110,7 +110,7 @@ def test_predict_rollout_and_plan_agree(walker):
     model, data = jepalab.load(walker[0] / "run"), walks(5, seed=2)
     frames, actions = data["observations"], data["actions"]
     path = model.rollout(frames[:, :3], actions[:, 2:6])
-    assert path.shape == (5, 4, 8) and model.embed(frames).shape == (5, 61, 8)
+    assert model.history == 2 and path.shape == (5, 4, 8) and model.embed(frames).shape == (5, 61, 8)
     assert np.allclose(model.predict(frames[:, 1:3], actions[:, 2]), path[:, 0], atol=1e-5)
     assert np.array_equal(
         model.predict(frames[:, 0], actions[:, 0]), model.predict(frames[:, [0, 0]], actions[:, 0])
@@ -128,11 +128,11 @@ def test_a_model_refuses_what_it_cannot_take(walker, maze):
     frames = np.load(maze / "maze.npz")["observations"][0, :3]
     for cause, call in {
         "a batch": lambda: model.act(good[0], good),
-        r"shape \[5\]": lambda: model.act(np.ones((3, 5)), good),
+        r"not \[3, 5\]": lambda: model.act(np.ones((3, 5)), good),
         r"goals\[0\] has nan": lambda: model.act(good, good * np.nan),
-        "an action has shape": lambda: model.predict(good, np.ones((3, 4))),
+        r"an array \[4\] here": lambda: model.predict(good, np.ones((3, 4))),
         "no setting": lambda: model.plan(good, good, depth=3),
-        r"\[8, 16, 3\]": lambda: seer.act(frames[:, :8], frames),
+        r"not \[3, 8, 16, 3\]": lambda: seer.act(frames[:, :8], frames),
         "another scale": lambda: seer.act(frames / 255, frames),
         "none of the 5": lambda: seer.predict(frames, [0, 1, 7]),
     }.items():
@@ -157,6 +157,7 @@ def changed(**changes):
         (changed(lengths=lambda _: np.full(20, 61)), "at most 60"),
         (changed(groups=lambda _: np.zeros(20, int)), "never split"),
         ({"observations": np.ones((3, 3, 3))}, "needs `observations` and `actions`"),
+        ({key: x * (np.arange(x.shape[1]) < 50)[:, None] for key, x in walks(9).items()}, "padding"),
         (walks(2, 20), "at least 100"),
     ],
 )
@@ -175,7 +176,10 @@ def test_files_lists_and_padding_give_the_same_episodes(tmp_path):
     }
     np.savez_compressed(tmp_path / "a.npz", observations=frames, actions=actions, lengths=lengths)
     turned = {"observations": np.moveaxis(frames, 4, 2), "actions": actions, "lengths": lengths}
-    found = [read(data, 16) for data in (tmp_path / "a.npz", lists, turned)]
+    (each := tmp_path / "each").mkdir()
+    for index in range(3):
+        np.savez(each / f"{index}.npz", **{key: x[index] for key, x in lists.items()})
+    found = [read(data, 16) for data in (tmp_path / "a.npz", lists, turned, each)]
     assert len({one.digest for one in found}) == 1 and found[0].frames.shape == (12, 14, 18, 3)
     assert found[0].frames[5].mean() == pytest.approx(frames[1, 0].mean(), abs=0.01)
 
@@ -209,6 +213,20 @@ def test_a_resumed_run_is_the_whole_one_and_a_cut_off_one_says_so(tmp_path):
     assert np.array_equal(plans[0].actions, plans[1].actions)
 
 
+def test_it_takes_single_steps_on_a_grid(tmp_path):
+    rng, moves = np.random.default_rng(0), np.array([[0, 1], [1, 0], [0, -1], [-1, 0]])
+    actions, cells = rng.integers(4, size=(100, 40)), [rng.integers(6, size=(100, 2))]
+    for column in actions.T:
+        cells.append((cells[-1] + moves[column]).clip(0, 5))
+    data = {"observations": np.stack(cells, axis=1), "actions": actions}
+    jepalab.train(data, steps=500, settings=SMALL, out=tmp_path / "run")
+    model, now, goals, reached = jepalab.load(tmp_path / "run"), cells[0], cells[0][::-1], False
+    for _ in range(14):  # no goal is more than 10 away
+        now = (now + moves[model.act(now, goals)]).clip(0, 5)
+        reached |= (now == goals).all(axis=1)
+    assert reached.mean() > 0.95
+
+
 def test_play_reaches_goals_that_random_actions_do_not(maze, cli, monkeypatch):
     monkeypatch.chdir(maze)
     result = cli("play", "run", "maze", "--option=discrete=true", "--trials=20", "--json").json
@@ -218,7 +236,7 @@ def test_play_reaches_goals_that_random_actions_do_not(maze, cli, monkeypatch):
     Image.fromarray(np.load("maze.npz")["observations"][0, 0]).save("goal.png")
     how = {"options": {"discrete": True}, "trials": 5, "steps": 100, "out": "play.gif"}
     assert jepalab.play("run", "maze", goal="goal.png", **how)["success_pct"] >= 60
-    with pytest.raises(InputError, match="an action has shape"):
+    with pytest.raises(InputError, match="one number for this model"):
         jepalab.play("run", "maze")
     jepalab.report("run", out="a.html")
     assert "Plans" in (maze / "a.html").read_text()

@@ -31,7 +31,7 @@ def test_it_learns_and_one_score_serves_the_curve_eval_and_the_report(learned, t
     assert learned["chance_miss_rate"] == 15 / 16 and learned["task"] == "Tones"
     run = jepalab.load(learned["run"])
     assert jepalab.evaluate(run)["miss_rate"] == learned["miss_rate"]
-    assert run.history[-1]["miss_rate"] == run.task.score(run.model, "validation", 1024).value
+    assert run.curves[-1]["miss_rate"] == run.task.score(run.model, "validation", 1024).value
     verdict = jepalab.report(run.folder, out=tmp_path / "a.html")["verdict"]
     assert f"miss_rate {learned['miss_rate']:.4g}" in verdict and "nearest spectrum" in verdict
     assert "miss_rate: " in cli("code", "eval", run.folder).out

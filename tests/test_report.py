@@ -86,7 +86,7 @@ def test_it_leads_with_the_verdict(trained, tmp_path, cli):
     )
     assert f"<h1>{verdict}</h1>" in (tmp_path / "a.html").read_text()
     run = jepalab.code.load(trained["run"])
-    assert run.history[-1]["steps"] == run.clock.steps
+    assert run.curves[-1]["steps"] == run.clock.steps
     weak = train_tiny(tmp_path / "weak", steps=1)["run"]
     compared = cli("report", weak, trained["run"], *out).json["verdict"]
     assert re.match(r"fast \(batch=256, .*1500 steps\) has the best mean", compared)

@@ -4,7 +4,7 @@ from functools import cached_property
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy import linalg
+from scipy import linalg, special
 from threadpoolctl import threadpool_limits
 
 from jepalab import linear, measures
@@ -83,7 +83,7 @@ class Classifier:
         Beyond the examples a linear fit grows ever surer, so there the softmax is flattened.
         """
         doubt = np.maximum(self.strangeness(x) / FAMILIAR, 1)[:, None] ** 3
-        return np.asarray(np.exp(_log_softmax(self._sharpness * self._fit(x) / doubt)))
+        return np.asarray(special.softmax((self._sharpness * self._fit(x) / doubt).astype(float), 1))
 
     def strangeness(self, x: Floats) -> Floats:
         """How far each row is from the examples' mean, over the farthest of them."""
@@ -94,16 +94,11 @@ class Classifier:
     @cached_property
     def _sharpness(self) -> float:
         some = slice(None, None, len(self._codes) // 5000 + 1)
-        outputs, codes = self._left_out[some], self._codes[some]
+        outputs, codes = self._left_out[some].astype(float), self._codes[some]
         # As if one more example had been of any class: a few right answers are no certainty.
         truth = (len(codes) * np.eye(len(self.classes))[codes] + 1 / len(self.classes)) / len(codes)
         tried = 2 ** np.arange(-3, 12, 0.25)
-        return float(max(tried, key=lambda s: (truth * _log_softmax(s * outputs)).sum()))
-
-
-def _log_softmax(logits: Floats) -> Floats:
-    logits = logits.astype(float) - logits.max(axis=1, keepdims=True)
-    return np.asarray(logits - np.log(np.exp(logits).sum(axis=1, keepdims=True)))
+        return float(max(tried, key=lambda s: (truth * special.log_softmax(s * outputs, 1)).sum()))
 
 
 def few_label_accuracy(x: Floats, labels: Names, queries: Floats, right: Names, each: int) -> float:

@@ -217,12 +217,11 @@ class ItemTask(Task):
         if items.digest == self.digest:
             self.items = items
             return self
-        other = task_for(self.form, items.labels)(paths, self.reading)
-        other._fitted, other.items, labels = self._fitted, items, items.labels[items.labels != ""]
-        if self.can_score and len(labels) and np.isin(labels, self.items.labels).mean() > 0.5:
-            other = task_for(self.form, self.items.labels)(paths, self.reading)
-            other._fitted, other.items = self._fitted, items
-        elif isinstance(other, Labelled) or not self.can_score:
+        labels = items.labels[items.labels != ""]
+        are_ours = self.can_score and len(labels) and np.isin(labels, self.items.labels).mean() > 0.5
+        other = task_for(self.form, (self.items if are_ours else items).labels)(paths, self.reading)
+        other._fitted, other.items = self._fitted, items
+        if not are_ours and (isinstance(other, Labelled) or not self.can_score):
             log.info("the probe is fitted to most of %s, and scored on the rest", sources.name)
             return other
         likeness, own = Likeness([items, self.items], scale), np.ones(len(items), bool)

@@ -88,13 +88,13 @@ def _gallery(gallery: Gallery) -> Section:
 def _curves(section: Section, named: Mapping[str, Run], baselines: Mapping[str, float]) -> None:
     """A plot for each thing recorded. Any `baselines` hold for all the runs."""
     metric = next(iter(named.values())).task.metric
-    keys = {key: None for run in named.values() for point in run.history for key in point}
+    keys = {key: None for run in named.values() for point in run.curves for key in point}
     for key in sorted(keys.keys() - _UNPLOTTED, key=lambda key: (key[:4] == "loss", key)):
         is_loss = key.partition("_")[0] == "loss"
         title = f"Training {key.replace('_', ': ', 1)}" if is_loss else f"{key} on held-out data"
         with section.plot(title, "seconds of training") as axes:
             for index, (name, run) in enumerate(named.items()):
-                points = [(x["seconds"], x[key]) for x in run.history if x.get(key) is not None]
+                points = [(x["seconds"], x[key]) for x in run.curves if x.get(key) is not None]
                 label = name if len(named) > 1 or not is_loss else None
                 if points:
                     axes.plot(*zip(*points, strict=True), f".-C{index % 10}", ms=3, label=label)

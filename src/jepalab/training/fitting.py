@@ -48,7 +48,7 @@ class _Periodic:
 
 def fit(runs: Sequence[Run], writers: Sequence[Writer], watch: Watch | None) -> None:
     """Train until the budget is spent or Ctrl-C is pressed. The runs share a task and a clock."""
-    task, clock, history = runs[0].task, runs[0].clock, runs[0].history
+    task, clock, history = runs[0].task, runs[0].clock, runs[0].curves
     models, losses = [run.model for run in runs], {"loss": 0.0}
     batches = [task.batches(one.recipe, one.seed, one.backend.is_cuda) for one in models]
     learner = Learner(models, batches, clock)
@@ -65,7 +65,7 @@ def fit(runs: Sequence[Run], writers: Sequence[Writer], watch: Watch | None) -> 
                 raise learner.diverged("the embeddings or the score are not finite")
             point = {"seconds": clock.seconds, "steps": clock.steps, **losses}
             point |= {"effective_rank": effective_rank(score.embeddings)}
-            run.history.append(point | {task.metric.name: score.value})
+            run.curves.append(point | {task.metric.name: score.value})
 
     def save(is_last: bool = False) -> None:
         learner.hand_back()

@@ -27,7 +27,7 @@ class Run:
     task: Task
     model: Model
     clock: Clock
-    history: list[dict[str, float]] = field(default_factory=list)  # the learning curves, by name
+    curves: list[dict[str, float]] = field(default_factory=list)  # of learning: points, by name
 
     def __getattr__(self, name: str) -> Any:
         """What its model can do, such as `embed`."""
@@ -42,7 +42,7 @@ class Run:
             "settings": asdict(recipe.settings),
             "seed": self.model.seed,
             "scores": None,
-            "training": asdict(self.clock) | {"history": self.history},
+            "training": asdict(self.clock) | {"history": self.curves},
         }
         sources = {"recipe": recipe.script.source}
         sources |= {"task": task.script.source} if task.script else {}

@@ -61,10 +61,11 @@ class Problem:
     def encoded(self, actions: NDArray[Any]) -> Floats32:
         """[n, ...] -> [n, action_size]: one-hot if discrete, and else scaled to -1..1."""
         if np.squeeze(actions[0]).shape != np.squeeze(self.actions[0]).shape:
-            raise InputError(
-                f"an action has shape {list(actions.shape[1:])} here, and"
-                f" {list(self.actions.shape[1:])} for this model"
+            given, own = (
+                f"an array {list(x.shape[1:])}" if x[0].size > 1 else "one number"
+                for x in (actions, self.actions)
             )
+            raise InputError(f"an action is {given} here, and {own} for this model")
         rows, known = actions.reshape(len(actions), -1), self.actions.reshape(len(self.actions), -1)
         if not self.is_discrete:
             low, high = known.astype(np.float32)

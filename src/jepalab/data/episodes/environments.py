@@ -1,5 +1,6 @@
 """Gymnasium environments, as frames, states and actions in NumPy arrays."""
 
+import sys
 from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
@@ -88,6 +89,8 @@ class Environment:
 
 def _made(name: str, options: dict[str, Any]) -> Any:
     maze = gymnasium.envs.registration.EnvSpec(MAZE, "jepalab.data.episodes.maze:Maze")
+    if ":" in name and "" not in sys.path:
+        sys.path.append("")  # the module may be in the current folder, as under `python -m`
     try:
         return gymnasium.make(maze if name == MAZE else name, disable_env_checker=True, **options)
     except (gymnasium.error.Error, ImportError, TypeError, ValueError) as error:

@@ -22,7 +22,7 @@ from jepalab.training.task import Record
 
 # The atlas knows the long way, so a short look ahead is enough.
 SEARCH = planning.Search(horizon=6, samples=64, iterations=2, cost="path")
-_HOLD = 2  # steps that a tried action lasts; single ones would mostly cancel out
+_FADE = 0.8  # of each further step's weight, since only the first action is sure to be taken
 _FAR = 3  # steps
 _STRANGE = 5  # deviations from the training frames' mean, on average over a picture
 _TOGETHER = 2**10  # sequences that are judged at once, so that the work stays in the cache
@@ -116,10 +116,12 @@ class LearnedWorld(Model):
     def _searched(self, past: Floats32, goals: Floats32, how: planning.Search) -> planning.Plan:
         atlas, problem, rollout = self.atlas, self.problem, self.dynamics.rollout
         steps_left = atlas.judge(atlas.places(past), atlas.places(goals), how.horizon)
-        starts = past.repeat(how.samples, axis=0)
+        starts, weights = past.repeat(how.samples, axis=0), _FADE ** np.arange(how.horizon, dtype="f")
+        weights /= weights.sum()
 
         def held(choices: Floats32) -> Floats32:
-            return problem.snapped(choices).repeat(_HOLD, axis=1)[:, : how.horizon]
+            """After the first, each lasts two steps; single ones would mostly cancel out."""
+            return problem.snapped(choices).repeat(2, axis=1)[:, 1 : how.horizon + 1]
 
         def cost(tried: Floats32) -> Floats32:
             actions = held(tried.reshape(len(starts), *tried.shape[2:]))
@@ -127,11 +129,11 @@ class LearnedWorld(Model):
             places = atlas.places(sliding_window_view(path, self.history, 1).swapaxes(2, 3))
             left = steps_left(places.reshape(len(past), -1, places.shape[2]))
             left = left.reshape(*tried.shape[:2], -1)
-            return np.asarray(left[..., -1] if how.cost == "final" else left.mean(axis=2))
+            return np.asarray(left[..., -1] if how.cost == "final" else left @ weights)
 
         # The greatest value picks a discrete action, and values at a bound would tie.
         high, spread = np.ones(problem.action_size), 0.2 if problem.is_discrete else 1
-        coarse = replace(how, horizon=-(-how.horizon // _HOLD))
+        coarse = replace(how, horizon=how.horizon // 2 + 1)
         found = planning.cheapest(cost, past.shape[:1], -high, high, coarse, spread)
         return replace(found, actions=held(found.actions))
 
@@ -150,7 +152,7 @@ class LearnedWorld(Model):
 
     def _past(self, what: str, observations: ArrayLike) -> Floats32:
         given, frame = _array(what, observations), self.problem.form.given
-        if not (axes := given.ndim - len(frame)) or axes > 2:
+        if (axes := given.ndim - len(frame)) not in (1, 2) or given.shape[axes:] != frame:
             sizes = ", ".join(map(str, frame))
             raise InputError(
                 f"{what} must be a batch [n, {sizes}] or [n, frames, {sizes}], not"
@@ -167,7 +169,8 @@ class LearnedWorld(Model):
         check_finite(what, frames := given.reshape(-1, *form.given), np.argwhere(np.ones(leading)))
         frames = form.shrunk(frames)
         some = frames[:: len(frames) // 8 + 1]
-        if form.is_picture and np.abs((some - problem.mean) / problem.scale).mean() > _STRANGE:
+        is_faint = 0 < _STRANGE**2 * np.abs(some).max().astype(float) < np.abs(problem.mean).max()
+        if form.is_picture and (is_faint or np.abs(problem.standardised(some)).mean() > _STRANGE):
             raise InputError(
                 f"{what} look unlike all that this model was trained on. Their values run from"
                 f" {some.min():.3g} to {some.max():.3g}, and the training frames had a mean of"

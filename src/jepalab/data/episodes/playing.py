@@ -1,5 +1,6 @@
 """`play`: a world model steers an environment to goals, beside random actions."""
 
+import logging
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass, field
@@ -24,6 +25,8 @@ from jepalab.training.task import Record
 
 _TOGETHER, _FILMED, _FILM_SIDE = 16, 4, 128
 _EXPLORED = 20  # episodes of random play, which give the goals and the spread of the states
+
+log = logging.getLogger(__name__)
 
 
 @dataclass
@@ -72,8 +75,8 @@ def play(
             worlds.append(world := Environment(env, options, form.is_picture, is_filmed))
             stack.enter_context(world.env)
             world.shape = form.given if form.is_picture else ()
-        form.check(env, worlds[0].reset(seed).frame.shape)
         model.problem.encoded(worlds[0].random_action()[None])
+        form.check(env, worlds[0].reset(seed).frame.shape)
         game = _Game(model, worlds, steps, tolerance, rng)
         given = None if goal is None else Moment(_read_goal(Path(goal), form.given), None)
         starts = game.starts(trials, given)
@@ -88,6 +91,8 @@ def play(
     result: Record = {"trials": trials, "steps": steps}
     for name, done in players.items():
         result |= {name + key: value for key, value in game.scores(done).items()}
+    if given and game.goal is given:
+        log.warning("no frame that was seen is like %s, so no trial counts as a success", goal)
     if target:
         _animate(players[""][:_FILMED], target)
     return result | {"out": target and str(target.path), "run": str(run.folder)}

@@ -22,6 +22,7 @@ from jepalab.errors import InputError
 
 _SMALL = ("actions", "lengths", "states", "groups")
 _CHUNK_BYTES = 2**23
+_PADDED = 0.2  # of the episodes; fewer may end at zero by chance
 _SHAPES = "they are [episodes, steps + 1, ...] and [episodes, steps, ...]"
 
 
@@ -71,9 +72,14 @@ class Episodes:
         return np.asarray(wanted.clip(starts[episode], starts[episode] + self.lengths[episode]))
 
 
+def _files(data: Data) -> list[Path]:
+    """A folder stands for the .npz files in it."""
+    return [x for path in paths_in(data) for x in sorted(path.glob("[!.]*.npz")) or [path]]
+
+
 def holds_episodes(data: Data) -> bool:
     """Whether the data is meant as episodes, well formed or not."""
-    paths, keys = paths_in(data), data if isinstance(data, Mapping) else ()
+    paths, keys = _files(data), data if isinstance(data, Mapping) else ()
     if paths and paths[0].suffix.lower() == ".npz" and zipfile.is_zipfile(paths[0]):
         with _readable(paths[0]), np.load(paths[0]) as stored:
             keys = stored.files
@@ -82,7 +88,7 @@ def holds_episodes(data: Data) -> bool:
 
 def read(data: Data, size: int | None, like: FrameForm | None = None) -> Episodes:
     """`like` is the form of a run that is to be given the data."""
-    if not (paths := paths_in(data)):
+    if not (paths := _files(data)):
         if not isinstance(data, Mapping):
             raise InputError("episodes are an .npz file, or a dict with its keys")
         return _from_dict("the data", data, size, like)
@@ -114,6 +120,7 @@ def _from_file(path: Path, size: int | None, like: FrameForm | None) -> Episodes
             if is_fortran or dtype.kind not in "biuf":
                 arrays["observations"] = stored["observations"]
                 return _from_dict(str(path), arrays, size, like)
+            shape, arrays = _as_several(shape, arrays)
             return _collected(str(path), shape, _streamed(file, shape, dtype), arrays, size, like)
 
 
@@ -135,7 +142,8 @@ def _from_dict(name: str, data: Data, size: int | None, like: FrameForm | None) 
     _check_keys(name, data)
     arrays = {key: data[key] for key in ("observations", *_SMALL) if data.get(key) is not None}
     try:
-        if isinstance(arrays["actions"], list | tuple) and "lengths" not in arrays:
+        is_list = isinstance(arrays["actions"], list | tuple) and "lengths" not in arrays
+        if is_list and len(arrays["actions"]) == len(arrays["observations"]):
             arrays = _padded(name, arrays)
         arrays = {key: unmasked(x) for key, x in arrays.items()}
     except InputError:
@@ -143,9 +151,19 @@ def _from_dict(name: str, data: Data, size: int | None, like: FrameForm | None) 
     except (ValueError, TypeError) as error:
         raise InputError(f"{name} must hold arrays of numbers: {error}") from error
     seen = _numbers(name, "observations", arrays.pop("observations"))
+    shape, arrays = _as_several(seen.shape, arrays)
+    seen = seen.reshape(shape)
     count = _CHUNK_BYTES // (seen[:1, :1].nbytes or 1) + 1
     chunks = (one[at : at + count] for one in seen for at in range(0, len(one), count))
     return _collected(name, seen.shape, chunks, arrays, size, like)
+
+
+def _as_several(shape: tuple[int, ...], arrays: dict[str, Any]) -> tuple[Any, dict[str, Any]]:
+    """A single episode may come without the first axis. `shape` is that of the observations."""
+    actions = arrays["actions"]
+    if shape and actions.ndim and (actions.ndim == 1 or shape[0] == len(actions) + 1):
+        return (1, *shape), {key: x[None] for key, x in arrays.items()}
+    return shape, arrays
 
 
 def _padded(name: str, lists: dict[str, Any]) -> dict[str, Any]:
@@ -237,6 +255,14 @@ def _collected(
     if (states := arrays.get("states")) is not None:
         check_finite(f"{name}: states", states := _numbers(name, "states", states)[is_used], places)
         states = states.reshape(len(places), -1).astype(np.float32)
+    if "lengths" not in arrays and len(lengths) > 1 and shape[1] > 2:
+        ends = frames.reshape(*shape[:2], -1)[:, -2:], arrays["actions"][:, -1]
+        is_padded = ~np.any([x.reshape(len(x), -1).any(axis=1) for x in ends], axis=0)
+        if is_padded.mean() > _PADDED and frames.any():
+            raise InputError(
+                f"{name}: {is_padded.sum():,} episodes end in frames and actions that are all zero,"
+                " which looks like padding. Give `lengths`, the number of real actions in each"
+            )
     groups = as_names(arrays.get("groups", [""] * len(lengths)))[lengths > 0]
     cuts = np.cumsum((lengths := lengths[lengths > 0]) + 1)[:-1]
     pairs = zip(np.split(frames, cuts), np.split(actions, cuts), strict=True)

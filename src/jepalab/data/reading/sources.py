@@ -188,7 +188,10 @@ def _in_memory(
         keys = [key for key in ("images", "series") if key in data]
         if len(keys) != 1 and kind not in keys:
             has = ", ".join(map(str, data)) or "nothing"
-            raise InputError(f"{name} must have either `images` or `series`; it has {has}")
+            raise InputError(
+                f"{name} must have either `images` or `series`, or for episodes `observations` and"
+                f" `actions`; it has {has}"
+            )
         extras = {key: data[key] for key in _PER_ITEM if data.get(key) is not None}
         kind = keys[0] if len(keys) == 1 else kind
         data = data[kind]
