@@ -16,7 +16,7 @@ lint: .venv/installed-$(EXTRAS)
 	$(BIN)/mypy
 
 $(BIN)/pip:
-	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "jepalab needs Python 3.11 or newer: make PYTHON=python3.12 ...")'
+	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 14) and "jepalab needs Python 3.14 or newer: make PYTHON=python3.15 ...")'
 	test -x $(BIN)/python || $(PYTHON) -m venv .venv
 	$(BIN)/python -m ensurepip --default-pip > /dev/null
 

@@ -74,7 +74,7 @@ def test_a_subfolder_is_a_label_and_a_project_is_code(tmp_path, project):
     [
         (np.zeros((20, 28, 28)), "`kind=images` or `kind=series`"),
         ({"series": np.zeros((20, 30)), "labels": np.zeros(19)}, r"`labels` has shape \[19\]"),
-        ({"x": np.zeros((20, 30))}, "either `images` or `series`; it has x"),
+        ({"x": np.zeros((20, 30))}, "either `images` or `series`, .* it has x"),
         ({"series": np.zeros((20, 5))}, "at least 8 rows"),
         ({"images": np.full((20, 8, 8), np.nan)}, "image 0 has NaN"),
         ({"series": np.full((20, 30), np.nan)}, "series 0 has no values"),

@@ -110,7 +110,9 @@ def test_predict_rollout_and_plan_agree(walker):
     model, data = jepalab.load(walker[0] / "run"), walks(5, seed=2)
     frames, actions = data["observations"], data["actions"]
     path = model.rollout(frames[:, :3], actions[:, 2:6])
-    assert model.history == 2 and path.shape == (5, 4, 8) and model.embed(frames).shape == (5, 61, 8)
+    assert (
+        model.history == 2 and path.shape == (5, 4, 8) and model.embed(frames).shape == (5, 61, 8)
+    )
     assert np.allclose(model.predict(frames[:, 1:3], actions[:, 2]), path[:, 0], atol=1e-5)
     assert np.array_equal(
         model.predict(frames[:, 0], actions[:, 0]), model.predict(frames[:, [0, 0]], actions[:, 0])
@@ -157,7 +159,10 @@ def changed(**changes):
         (changed(lengths=lambda _: np.full(20, 61)), "at most 60"),
         (changed(groups=lambda _: np.zeros(20, int)), "never split"),
         ({"observations": np.ones((3, 3, 3))}, "needs `observations` and `actions`"),
-        ({key: x * (np.arange(x.shape[1]) < 50)[:, None] for key, x in walks(9).items()}, "padding"),
+        (
+            {key: x * (np.arange(x.shape[1]) < 50)[:, None] for key, x in walks(9).items()},
+            "padding",
+        ),
         (walks(2, 20), "at least 100"),
     ],
 )

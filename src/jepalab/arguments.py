@@ -8,14 +8,12 @@ from collections import abc
 from collections.abc import Callable, Mapping
 from functools import cache, wraps
 from pathlib import Path
-from types import NoneType, UnionType
-from typing import Any, TypeVar, Union, cast, get_args, get_origin
+from types import NoneType
+from typing import Any, TypeAliasType, Union, cast, get_args, get_origin
 
 import numpy as np
 
 from jepalab.errors import InputError
-
-Function = TypeVar("Function", bound=Callable[..., Any])
 
 _WORDS: dict[Any, str] = {
     bool: "True or False",
@@ -34,7 +32,7 @@ class _Misfit(Exception):
     pass
 
 
-def checked(function: Function) -> Function:
+def checked[Function: Callable[..., Any]](function: Function) -> Function:
     """Refuse an argument of the wrong type with `InputError`, and pass the others on as plain ones.
 
     A NumPy scalar becomes Python's, any iterable a list, and `~` in a path the home folder.
@@ -79,13 +77,21 @@ def _argument(name: str, value: Any, annotation: Any) -> Any:
         raise InputError(f"`{name}` must be {wanted}, not {reprlib.repr(value)}") from None
 
 
+def _members(annotation: Any) -> list[Any]:
+    if isinstance(annotation, TypeAliasType) and annotation.__module__.startswith("jepalab"):
+        return _members(annotation.__value__)
+    if get_origin(annotation) is Union:
+        return [one for part in get_args(annotation) for one in _members(part)]
+    return [annotation]
+
+
 def _choices(annotation: Any) -> list[Any]:
     """Where a path may be given, text is one too."""
-    choices = list(get_args(annotation)) if get_origin(annotation) in (Union, UnionType) else []
+    choices = _members(annotation)
     if any(getattr(one, "__module__", "").startswith("numpy") for one in choices):
         return [Any]  # an ArrayLike, which is checked where its shape is known
     has_path = any(get_origin(one) is os.PathLike for one in choices)
-    return [one for one in choices if not (has_path and one is str)] or [annotation]
+    return [one for one in choices if not (has_path and one is str)]
 
 
 def _described(annotation: Any) -> list[str]:
@@ -127,7 +133,7 @@ def _as(value: Any, kind: Any, inner: tuple[Any, ...]) -> Any:
             return [_plain(one, inner[0]) for one in value]
     elif kind is tuple:
         if isinstance(value, tuple | list) and len(value) == len(inner):
-            return tuple(map(_plain, value, inner))
+            return tuple(map(_plain, value, inner, strict=True))
     elif isinstance(value, kind):
         return value
     raise _Misfit

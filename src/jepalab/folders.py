@@ -110,7 +110,7 @@ def locked(path: Path, refusal: str) -> Iterator[int]:
         try:
             fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
             is_ours = os.path.samestat(os.fstat(descriptor), path.stat())
-        except (BlockingIOError, FileNotFoundError):  # held, or removed by its last holder
+        except BlockingIOError, FileNotFoundError:  # held, or removed by its last holder
             is_ours = False
         if not is_ours:
             raise InputError(refusal)

@@ -50,7 +50,7 @@ def sha256(data: bytes) -> str:
 class Writer:
     """The one writer of a folder, from `claim`. It removes only files that a record lists."""
 
-    def __init__(self, folder: Path, outdated: "Writer | None" = None) -> None:
+    def __init__(self, folder: Path, outdated: Writer | None = None) -> None:
         """`outdated` holds a run that this one's first save replaces."""
         self.folder, self._outdated = folder, outdated
         self._record = self._read()

@@ -61,7 +61,7 @@ def code(run: RunFolder, **shared: Any) -> Steps:
     yield from _noise(meter.code(run, **shared))
 
 
-def _take_encoder(options: dict[str, Any]) -> "jepalab.Encoder":
+def _take_encoder(options: dict[str, Any]) -> jepalab.Encoder:
     """Made of the options that describe it, which are taken out."""
     taken = {x: options.pop(x, None) for x in ("dim", "k", "passes", "leak", "input_scale")}
     given = {"k": taken["dim"] - 1} | {name: x for name, x in taken.items() if x is not None}

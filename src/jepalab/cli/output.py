@@ -26,7 +26,7 @@ def print_exhibit(exhibit: Exhibit) -> None:
         widths = [max(map(len, column)) for column in zip(*lines, strict=True)]
         print(printable(exhibit.title))
         for line in lines:
-            print("  " + "  ".join(map(str.ljust, line, widths)).rstrip())
+            print("  " + "  ".join(map(str.ljust, line, widths, strict=True)).rstrip())
         print()
 
 

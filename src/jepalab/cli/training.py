@@ -36,7 +36,7 @@ def trained(
     print_scores(scores)
 
 
-def _shown(now: "Progress") -> tuple[float, str]:
+def _shown(now: Progress) -> tuple[float, str]:
     terms = " + ".join(f"{name} {value:.3f}" for name, value in now.terms.items())
     loss = f"{now.loss:.3f}" + f" = {terms}" * bool(terms)
     return now.fraction, f"step {now.steps}  loss {loss}  effective rank {now.effective_rank:.1f}"

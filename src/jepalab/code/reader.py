@@ -92,7 +92,7 @@ def without_strings(source: Source) -> Source:
     """With its strings numbered, since one may be a password. Equal strings stay equal."""
     strings = filter(is_string, dict.fromkeys(source.tokens))
     names = {string: stand_in(string, f"#{number}") for number, string in enumerate(strings)}
-    return Source(" ".join(map(names.get, source.tokens, source.tokens)))
+    return Source(" ".join(map(names.get, source.tokens, source.tokens, strict=True)))
 
 
 def is_stand_in(token: str) -> bool:

@@ -11,15 +11,13 @@ import pickle
 from collections.abc import Callable
 from functools import cache
 from pathlib import Path
-from typing import Any, TypeVar, cast
+from typing import Any, cast
 
 import numba
 from numba.core import caching, codegen, serialize
 from numba.core.ccallback import CFunc
 
 from jepalab.caches import cache_folder, trim
-
-Function = TypeVar("Function", bound=Callable[..., Any])
 
 _OPTIONS: dict[str, Any] = {"error_model": "numpy", "no_cfunc_wrapper": True}
 _INNER: dict[str, Any] = _OPTIONS | {"no_cpython_wrapper": True}
@@ -60,7 +58,7 @@ class _Cache(caching.FunctionCache):
             super().save_overload(sig, data)
 
 
-def kernel(function: Function) -> Function:
+def kernel[Function: Callable[..., Any]](function: Function) -> Function:
     """Compile on first use, cache on disk, and let other threads run meanwhile."""
     compiled: Any = numba.njit(nogil=True, fastmath={"contract"}, **_OPTIONS)(function)
     return cast(Function, _cached(compiled, function))
@@ -92,12 +90,12 @@ def _cached(compiled: Any, function: Callable[..., Any]) -> Any:
     return compiled
 
 
-def inner(function: Function) -> Function:
+def inner[Function: Callable[..., Any]](function: Function) -> Function:
     """For a function that only kernels call."""
     return cast(Function, numba.njit(fastmath={"contract"}, **_INNER)(function))
 
 
-def inlined(function: Function) -> Function:
+def inlined[Function: Callable[..., Any]](function: Function) -> Function:
     """An inner function that is no call, which would pass its vectors through memory."""
     return cast(Function, numba.njit(forceinline=True, **_INNER)(function))
 

@@ -8,11 +8,8 @@ import os
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from functools import cache
-from typing import TypeVar
 
 from jepalab.machine import thread_count, usable_cores
-
-Result = TypeVar("Result")
 
 _LEAST_WORK = 2_000_000  # multiply-adds that repay waking a thread
 
@@ -23,7 +20,9 @@ def threads_for(rows: int, tile: int, cost: int) -> int:
     return min(worth, thread_count()) if worth > 1 else 1
 
 
-def share(work: Callable[[int, slice], Result], rows: int, tile: int, threads: int) -> list[Result]:
+def share[Result](
+    work: Callable[[int, slice], Result], rows: int, tile: int, threads: int
+) -> list[Result]:
     """Call `work(thread, its rows)` on each thread, cutting between tiles."""
     if threads == 1:
         return [work(0, slice(0, rows))]

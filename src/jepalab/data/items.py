@@ -83,7 +83,7 @@ class Items:
     def first_inputs(self, chosen: Indices) -> Indices:
         return np.searchsorted(self.owner, chosen)
 
-    def anonymous(self, chosen: Indices) -> "Items":
+    def anonymous(self, chosen: Indices) -> Items:
         """The inputs of some items, each as an item, with nothing that tells what they are."""
         inputs = self.inputs[self.inputs_of(chosen)]
         blank, count = np.full(len(inputs), ""), len(inputs)

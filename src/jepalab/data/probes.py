@@ -83,7 +83,8 @@ class Classifier:
         Beyond the examples a linear fit grows ever surer, so there the softmax is flattened.
         """
         doubt = np.maximum(self.strangeness(x) / FAMILIAR, 1)[:, None] ** 3
-        return np.asarray(special.softmax((self._sharpness * self._fit(x) / doubt).astype(float), 1))
+        logits = self._sharpness * self._fit(x).astype(float) / doubt
+        return np.asarray(special.softmax(logits, axis=1))
 
     def strangeness(self, x: Floats) -> Floats:
         """How far each row is from the examples' mean, over the farthest of them."""

@@ -28,10 +28,10 @@ class Part:
     def __len__(self) -> int:
         return len(self.chosen)
 
-    def where(self, kept: NDArray[np.bool_] | Indices) -> "Part":
+    def where(self, kept: NDArray[np.bool_] | Indices) -> Part:
         return Part(self.items, self.chosen[kept], self.units, self.left_out, self.is_known)
 
-    def sample(self, most: int) -> "Part":
+    def sample(self, most: int) -> Part:
         """Always the same one."""
         return self.where(np.sort(np.random.default_rng(0).permutation(len(self))[:most]))
 

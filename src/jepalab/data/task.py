@@ -218,7 +218,9 @@ class ItemTask(Task):
             self.items = items
             return self
         labels = items.labels[items.labels != ""]
-        are_ours = self.can_score and len(labels) and np.isin(labels, self.items.labels).mean() > 0.5
+        are_ours = (
+            self.can_score and len(labels) and np.isin(labels, self.items.labels).mean() > 0.5
+        )
         other = task_for(self.form, (self.items if are_ours else items).labels)(paths, self.reading)
         other._fitted, other.items = self._fitted, items
         if not are_ours and (isinstance(other, Labelled) or not self.can_score):

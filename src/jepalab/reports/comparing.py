@@ -22,7 +22,7 @@ class Standing:
     collapsed: bool
 
     @staticmethod
-    def recalled(run: Run, scores: Record) -> "Standing":
+    def recalled(run: Run, scores: Record) -> Standing:
         """From the scores that training gave."""
         ending = f"_{(name := run.task.metric.name)}"
         baselines = {k.removesuffix(ending): x for k, x in scores.items() if k.endswith(ending)}

@@ -29,7 +29,7 @@ class Section:
     folds: list[dict[str, Any]] = field(default_factory=list)  # a `summary`, `text` and `diff` each
 
     @classmethod
-    def of(cls, exhibit: Exhibit) -> "Section":
+    def of(cls, exhibit: Exhibit) -> Section:
         section = cls(exhibit.title, exhibit.note, exhibit=exhibit)
         if exhibit.charted and exhibit.rows:
             section._chart(exhibit)

@@ -127,7 +127,7 @@ def run(experiment: Experiment, source: str, seed: int, deadline: float = math.i
 
 
 @contextlib.contextmanager
-def _child(settings: Settings, deadline: float) -> Iterator["_Child"]:
+def _child(settings: Settings, deadline: float) -> Iterator[_Child]:
     """In an empty folder, where it finds no answers to read and nothing to spoil."""
     line, theirs = Pipe()
     with (
@@ -153,7 +153,7 @@ class _Child:
     def __init__(
         self,
         process: subprocess.Popen[bytes],
-        line: "Connection[Any, Any]",
+        line: Connection[Any, Any],
         output: IO[bytes],
         settings: Settings,
         deadline: float,
@@ -186,7 +186,7 @@ class _Child:
                 self._watch()
             try:
                 stage, detail = self._line.recv()
-            except (EOFError, ConnectionError):
+            except EOFError, ConnectionError:
                 ending = f"the process ended with status {self._process.wait()}"
                 raise _Crash(f"{ending}: {last_line(self._output)}") from None
             if stage == "error":

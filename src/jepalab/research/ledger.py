@@ -59,7 +59,7 @@ class Trial:
     time: str = ""
 
     @classmethod
-    def parse(cls, line: bytes) -> "Trial":
+    def parse(cls, line: bytes) -> Trial:
         fields = json.loads(line)
         for side in ("candidate", "incumbent"):
             fields[side] = [RunResult(**run) for run in fields.get(side, ())]

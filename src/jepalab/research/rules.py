@@ -24,7 +24,7 @@ def objection(workspace: Workspace) -> str | None:
         return f"{RECIPE} has no edit to try; the best recipe is measured along with the next edit"
     try:
         tree = ast.parse(source)
-    except (SyntaxError, ValueError, RecursionError, MemoryError):
+    except SyntaxError, ValueError, RecursionError, MemoryError:
         return None  # its run reports the crash
     for statement in tree.body:
         if (

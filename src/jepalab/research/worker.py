@@ -4,7 +4,6 @@ import sys
 import time
 from collections.abc import Callable
 from multiprocessing.connection import Connection
-from typing import TypeVar
 
 from jepalab.errors import InputError
 from jepalab.machine import peak_memory_mb, processor, usable_cores
@@ -12,8 +11,6 @@ from jepalab.nn.backend import get_backend
 from jepalab.training.learner import Learner
 from jepalab.training.loop import Clock
 from jepalab.training.recipe import Recipe
-
-Result = TypeVar("Result")
 
 _FREE_SECONDS = 0.5  # of a recipe's own set-up; the rest comes out of its budget
 
@@ -23,7 +20,7 @@ def serve(line: Connection) -> None:
     task, script, seed, settings = line.recv()
     backend, own = get_backend(settings.backend), 0.0
 
-    def timed(work: Callable[[], Result]) -> Result:
+    def timed[Result](work: Callable[[], Result]) -> Result:
         nonlocal own
         line.send(("set-up", own))
         began, result = time.perf_counter(), work()
@@ -63,5 +60,5 @@ if __name__ == "__main__":
         serve(connection)
     except (InputError, MemoryError) as error:
         connection.send(("error", str(error) or "out of memory"))
-    except (EOFError, ConnectionError):
+    except EOFError, ConnectionError:
         pass

@@ -19,7 +19,7 @@ if TYPE_CHECKING:
 Meter = Callable[..., dict[str, Any]]
 
 
-def recording(name: str, channels: "list[Channel]") -> Recording:
+def recording(name: str, channels: list[Channel]) -> Recording:
     return Recording(name, [np.where(one.filled, np.nan, one.values) for one in channels])
 
 

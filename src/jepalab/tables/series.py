@@ -30,7 +30,7 @@ class Channel:
     values: Floats  # [samples], all finite
     filled: Mask  # [samples], where the value was interpolated
 
-    def __getitem__(self, part: slice) -> "Channel":
+    def __getitem__(self, part: slice) -> Channel:
         return Channel(self.name, self.values[part], self.filled[part])
 
     def moments(self) -> tuple[float, float]:

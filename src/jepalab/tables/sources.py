@@ -3,7 +3,7 @@
 import os
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Any, TypeAlias
+from typing import Any
 
 import numpy as np
 import polars as pl
@@ -15,7 +15,7 @@ from jepalab.tables import cells, delimited
 from jepalab.tables.table import Table, TextColumn, WordColumn, check_size, is_among, unique_names
 
 # A path, an array [rows] or [rows, channels], or a pandas or Polars frame or series.
-Source: TypeAlias = AnyPath | Any
+type Source = AnyPath | Any
 
 _AUDIO = (".wav", ".flac", ".aif", ".aiff", ".ogg", ".mp3")
 _UNREAD = (".xls", ".xlsx", ".ods", ".npz", ".json", ".jsonl", ".zip", ".gz", ".mat", ".h5")

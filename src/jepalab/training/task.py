@@ -6,7 +6,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
-from typing import Any, ClassVar, Generic, Self, TypeVar, cast
+from typing import Any, ClassVar, Self, cast
 
 import numpy as np
 
@@ -22,7 +22,6 @@ from jepalab.words import Exhibit, decimals
 
 Record = dict[str, Any]  # JSON: entries of a run's record, or of a command's result
 Tensors = dict[str, Array]
-OwnScore = TypeVar("OwnScore", bound="Score")  # a task may keep more in its scores
 
 log = logging.getLogger(__name__)
 
@@ -70,7 +69,7 @@ class Score:
         vars(self).update(value=float(self.value), interval=interval, embeddings=embeddings)
 
     @staticmethod
-    def mean(values: Floats, embeddings: Floats) -> "Score":
+    def mean(values: Floats, embeddings: Floats) -> Score:
         """From the metric's value for each of many independent examples."""
         return Score(float(np.mean(values)), measures.mean_interval(np.asarray(values)), embeddings)
 
@@ -80,10 +79,10 @@ class Score:
 
 
 @dataclass(frozen=True)
-class Evaluation(Generic[OwnScore]):
+class Evaluation[OwnScore: Score]:  # a task may keep more in its scores
     """A model's score and its rivals', each worked out once, when it is asked for."""
 
-    task: "Task"
+    task: Task
     model: Model
     split: str = "validation"
 
@@ -124,7 +123,7 @@ class Review:
     summary: Exhibit
     groups: Sequence[str] = ()  # of the score's embeddings, for colouring their map
     exhibits: Sequence[Exhibit] = ()
-    galleries: Sequence["Gallery"] = ()
+    galleries: Sequence[Gallery] = ()
 
 
 @dataclass(frozen=True)
@@ -196,7 +195,7 @@ class Task(ABC):
         return cls.name
 
     @classmethod
-    def for_recipe(cls, recipe: Recipe) -> "type[Task]":
+    def for_recipe(cls, recipe: Recipe) -> type[Task]:
         """The form of the task that suits a recipe."""
         return cls
 
@@ -252,7 +251,7 @@ class Task(ABC):
         """False for an unpacked task that opens without its data, if that is gone."""
         return True
 
-    def borrow(self, other: "Task") -> None:  # noqa: B027
+    def borrow(self, other: Task) -> None:  # noqa: B027
         """Take what another unpacked task has read or will work out, if it is the same."""
 
     def shareable(self) -> Self:

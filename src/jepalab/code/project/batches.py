@@ -49,7 +49,7 @@ class Holes(NamedTuple):
     answer: Array  # [batch], the hidden token's place among the candidates; 0 outside training
     key: Array  # [2], fresh random bits for `Backend.uniform`
 
-    def rows(self, chosen: Array) -> "Holes":
+    def rows(self, chosen: Array) -> Holes:
         return Holes._make([*(x[chosen] for x in self[:-1]), self.key])
 
 

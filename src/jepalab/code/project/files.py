@@ -40,7 +40,7 @@ class Document:
         return sha256(" ".join(self.source.tokens).encode())
 
     @cached_property
-    def blank(self) -> "Document":
+    def blank(self) -> Document:
         """Without its strings' text, as it is trained on and stored."""
         return replace(self, source=reader.without_strings(self.source))
 

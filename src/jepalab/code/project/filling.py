@@ -8,7 +8,7 @@ from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from itertools import islice
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 
@@ -36,7 +36,6 @@ from jepalab.code.windows.masking import SPAN_CHANCES
 from jepalab.cpu.compiling import inlined, kernel
 
 Span = tuple[int, ...]  # in a shape, HOLE stands for any token but a bracket
-Key = TypeVar("Key")
 Answers = list[tuple[Span, float]]
 
 _SHAPES, _DRAFTS = 5, 2  # shapes that the model fills, and seen spans of each that it starts from
@@ -107,7 +106,7 @@ def fill(
             yield _best(chances, top)
 
 
-def _best(weights: Mapping[Key, float], count: int) -> list[tuple[Key, float]]:
+def _best[Key](weights: Mapping[Key, float], count: int) -> list[tuple[Key, float]]:
     return sorted(weights.items(), key=lambda item: -item[1])[:count]
 
 

@@ -51,7 +51,7 @@ class Lexicon:
         self._traits = _spell([])
 
     @classmethod
-    def of(cls, files: Iterable[Sequence[str]]) -> "Lexicon":
+    def of(cls, files: Iterable[Sequence[str]]) -> Lexicon:
         """Only tokens that several files share get embeddings; others would be learned by heart."""
         spread = Counter(token for file in files for token in set(file).difference(RESERVED))
         strings = list(filter(reader.is_string, spread))
@@ -71,7 +71,7 @@ class Lexicon:
         own = self.traits().kind[FIRST_ATOM:][: self.known]
         return np.append(np.arange(FIRST_WORD), own).astype(np.int32)
 
-    def copy(self) -> "Lexicon":
+    def copy(self) -> Lexicon:
         twin = Lexicon(self.tokens, self.known, self.reads_strings)
         twin._traits = self.traits()
         return twin

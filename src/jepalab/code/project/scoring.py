@@ -68,7 +68,7 @@ class HeldOutHoles:
             self._questions[limit] = list(self.corpus.questions(self.text, self.lexicon, places))
         return self._questions[limit]
 
-    def score(self, model: Ranker, limit: int | None) -> "RankingScore":
+    def score(self, model: Ranker, limit: int | None) -> RankingScore:
         asked = self.questions(limit)
         parts = [(x.places, x.tokens, *model.chances(x.holes)) for x in asked]
         places, tokens, alone, mixed = map(np.concatenate, zip(*parts, strict=True))
@@ -106,7 +106,7 @@ class HeldOutHoles:
             return ids.astype(np.int32), start - first
 
         starts, stops = places.tolist(), (places + lengths).tolist()
-        asked = map(question, starts, stops, file_of(text, places).tolist())
+        asked = map(question, starts, stops, file_of(text, places).tolist(), strict=True)
         answers = filling.fill(self.corpus, model.chances, self.lexicon, asked, max_span, 1)
         cuts = zip(answers, starts, stops, strict=True)
         return np.array([bool(x) and x[0][0] == tuple(text.ids[a:b]) for x, a, b in cuts], bool)

@@ -31,7 +31,7 @@ class WindowModel:
     """Rows of ids go in padded and without BOS."""
 
     model: Predictor
-    task: "WindowTask"
+    task: WindowTask
 
     def predict(self, contexts: Ids) -> tuple[Floats, Floats]:
         """Each context's embedding, and its prediction scaled to length 1."""

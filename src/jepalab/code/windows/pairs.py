@@ -26,7 +26,7 @@ class Pairs:
     def __len__(self) -> int:
         return len(self.context)
 
-    def __getitem__(self, rows: Any) -> "Pairs":
+    def __getitem__(self, rows: Any) -> Pairs:
         return Pairs(*(column[rows] for column in vars(self).values()))
 
 

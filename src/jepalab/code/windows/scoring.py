@@ -23,7 +23,7 @@ class Answers:
     def __init__(self, model: WindowModel, pairs: Pairs) -> None:
         self.pairs, length = pairs, lengths(pairs.span)
         self.embedding, self.prediction = model.predict(pairs.context)
-        candidates = model.candidates(length.max())
+        candidates = model.candidates(int(length.max()))
         vectors = model.embed(candidates)
         self.prototypes = vectors[: len(model.task.vocabulary)]
         size, allowed = np.maximum(lengths(candidates), 1), is_known(candidates)

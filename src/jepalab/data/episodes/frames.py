@@ -24,7 +24,7 @@ class FrameForm:
         vars(self).update(given=tuple(self.given), shape=tuple(self.shape))
 
     @staticmethod
-    def of(name: str, given: tuple[int, ...], size: int | None) -> "FrameForm":
+    def of(name: str, given: tuple[int, ...], size: int | None) -> FrameForm:
         shape = (*given[1:], given[0]) if _has_channels_first(given) else given
         if len(shape) > 3 or (is_picture(shape) and math.prod(shape[2:]) > MAX_CHANNELS):
             raise InputError(

@@ -116,7 +116,8 @@ class LearnedWorld(Model):
     def _searched(self, past: Floats32, goals: Floats32, how: planning.Search) -> planning.Plan:
         atlas, problem, rollout = self.atlas, self.problem, self.dynamics.rollout
         steps_left = atlas.judge(atlas.places(past), atlas.places(goals), how.horizon)
-        starts, weights = past.repeat(how.samples, axis=0), _FADE ** np.arange(how.horizon, dtype="f")
+        starts = past.repeat(how.samples, axis=0)
+        weights = _FADE ** np.arange(how.horizon, dtype=np.float32)
         weights /= weights.sum()
 
         def held(choices: Floats32) -> Floats32:

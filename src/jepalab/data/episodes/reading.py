@@ -47,7 +47,7 @@ class Episodes:
     def digest(self) -> str:
         return hashlib.sha256("".join(self.hashes).encode()).hexdigest()
 
-    def only(self, chosen: Indices) -> "Episodes":
+    def only(self, chosen: Indices) -> Episodes:
         """`chosen` is in rising order."""
         rows = np.isin(np.arange(len(self.lengths)), chosen).repeat(self.lengths + 1)
         states = None if self.states is None else self.states[rows]
@@ -242,7 +242,7 @@ def _collected(
         coming = pool.submit(next, chunks, None)
         while (chunk := coming.result()) is not None:
             coming, used = pool.submit(next, chunks, None), is_used.flat[read : read + len(chunk)]
-            read, own = read + len(chunk), slice(kept, kept + used.sum())
+            read, own = read + len(chunk), slice(kept, kept + int(used.sum()))
             if used.any():
                 chunk = chunk if used.all() else chunk[used]
                 check_finite(f"{name}: observations", chunk, places[own])

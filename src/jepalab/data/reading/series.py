@@ -48,7 +48,7 @@ def read(sources: Sources, reading: Reading, like: Layout | None, found: Collect
 
 def _recordings(
     sources: Sources, reading: Reading, like: Layout | None, found: Collector
-) -> "dict[int, Recording]":
+) -> dict[int, Recording]:
     recordings = {}
     for part in (x for x in sources.parts if isinstance(x, Single)):
         from jepalab.data.reading.recordings import Recording  # Polars is slow to import
@@ -83,7 +83,7 @@ def _unpadded(stack: Stack) -> Any:
     return found
 
 
-def _layout(stacks: Sequence[Any], recordings: "Sequence[Recording]", reading: Reading) -> Layout:
+def _layout(stacks: Sequence[Any], recordings: Sequence[Recording], reading: Reading) -> Layout:
     lengths: list[float] = [len(one) for stack in stacks for one in stack]
     if not recordings:
         count = stacks[0][0].shape[1]
@@ -128,7 +128,7 @@ def _add_stack(stack: Stack, series: Any, layout: Layout, found: Collector) -> N
 
 
 def _add_recording(
-    recording: "Recording", reading: Reading, layout: Layout, found: Collector, is_first: bool
+    recording: Recording, reading: Reading, layout: Layout, found: Collector, is_first: bool
 ) -> None:
     part, line, rate = recording.part, recording.timeline, recording.table.rate or layout.rate
     if layout.rate and recording.table.named and not recording.table.rate:

@@ -8,7 +8,7 @@ from collections import Counter
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any, TypeAlias
+from typing import Any
 
 import numpy as np
 
@@ -17,7 +17,7 @@ from jepalab.data.items import MAX_ITEMS, MIN_SIDE, Layout, Names, Reading
 from jepalab.errors import InputError
 
 # Paths; an array, or a list of arrays or pictures; a dict like an .npz file; or a data frame.
-Data: TypeAlias = Any
+type Data = Any
 
 _PICTURES = ".jpg .jpeg .jfif .png .bmp .gif .tif .tiff .webp .avif .ppm .pgm .pnm .heic"
 _SIGNALS = ".csv .tsv .txt .dat .parquet .pq .npy .wav .flac .aif .aiff .ogg .mp3"

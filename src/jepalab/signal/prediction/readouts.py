@@ -136,7 +136,7 @@ class Moments:
         origins: list[Places],
         horizon: int,
         even: bool,
-    ) -> "Moments":
+    ) -> Moments:
         """With `even`, wild stretches count for less, so that they do not decide the fit."""
         xx: list[Any] = [0] * (len(channels) if len(channels) <= FEW_CHANNELS else 1)
         xy, yy = xx.copy(), 0.0
@@ -153,7 +153,7 @@ class Moments:
                 yy += float(np.vdot(y, y))
         return cls(np.array(xx), np.array(xy), yy)
 
-    def pooled(self) -> "Moments":
+    def pooled(self) -> Moments:
         return replace(self, xx=self.xx.sum(axis=0)[None], xy=self.xy.sum(axis=0)[None])
 
     def error(self, readout: Readout) -> float:
