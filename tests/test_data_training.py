@@ -20,7 +20,7 @@ import jepalab
 from jepalab import InputError, runs
 from jepalab.data.recipes.series import fast
 from jepalab.data.wording import verdict
-from jepalab.research.workspace import Workspace
+from jepalab.research.opening import open_workspace
 
 SMALL = {"batch": 32, "hidden": 32, "target_size": 16}
 SERIES = SMALL | {"widths": [16, 16, 16, 16], "last_width": 32}
@@ -316,7 +316,7 @@ def test_research_on_a_signal_file_tells_a_recipe_no_label(tmp_path):
         lab := tmp_path / "lab", data=tmp_path / "a.csv", window=64, labels="shape", seconds=0.2
     )
 
-    task = Workspace(lab).task()
+    task = open_workspace(lab).task()
     assert (
         sum(map(len, task.parts.values()))
         == len({x for part in task.parts.values() for x in part.chosen})

@@ -18,7 +18,7 @@ from jepalab.data.episodes.reading import read
 from jepalab.data.episodes.splits import split
 from jepalab.data.episodes.task import EpisodeTask
 from jepalab.errors import InputError
-from jepalab.research.workspace import Workspace
+from jepalab.research.opening import open_workspace
 
 SMALL = {"width": 32, "hidden": 32, "size": 8, "batch": 64}
 
@@ -266,7 +266,7 @@ def test_record_gives_what_the_environment_does(tmp_path):
 
 def test_research_discards_a_predictor_that_ignores_its_actions(walker, tmp_path):
     jepalab.research.init(lab := tmp_path / "lab", data=walker[0] / "walks.npz", seconds=0.5)
-    sent = pickle.loads(pickle.dumps(Workspace(lab).task().only("training")))
+    sent = pickle.loads(pickle.dumps(open_workspace(lab).task().only("training")))
     assert list(sent.parts) == ["training"] and sent.parts["training"].states is None
     (lab / "plan.md").write_text("Copy the last embedding.")
     with (lab / "train_jepa.py").open("a") as file:

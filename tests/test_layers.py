@@ -35,7 +35,7 @@ def test_imports_point_down():
 
 def test_research_and_reports_load_nothing_of_the_code_tasks():
     script = """import sys, jepalab.reports.training, jepalab.reports.workspace
-import jepalab.research.agent, jepalab.research.creation, jepalab.research.worker
+import jepalab.research.agent, jepalab.research.recipes.creation, jepalab.research.recipes.worker
 print([name for name in sys.modules if name.startswith("jepalab.code.")])"""
     assert subprocess.check_output([sys.executable, "-c", script], text=True) == "[]\n"
 

@@ -10,12 +10,13 @@ from pathlib import Path
 import psutil
 import pytest
 from conftest import needs_ray
+from test_research_scripts import commit_all, write
 from uv import find_uv_bin
 
 import jepalab
 from jepalab import cluster as spreading
 from jepalab.machine import thread_count
-from jepalab.research.workspace import Workspace
+from jepalab.research.opening import open_workspace
 from jepalab.signal import pump
 
 LOCAL = {"RAY_USAGE_STATS_ENABLED": "0", "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0"}
@@ -41,7 +42,7 @@ def trials_under(process):
     found = []
     for child in psutil.Process(process.pid).children(recursive=True):
         try:
-            found += [child] * ("jepalab.research.worker" in child.cmdline())
+            found += [child] * ("jepalab.research.recipes.worker" in child.cmdline())
         except psutil.Error:
             continue
     return found
@@ -81,10 +82,20 @@ def test_a_worker_killed_in_mid_trial_loses_nothing(cluster, tmp_path):
         assert len({core for child in running for core in child.cpu_affinity()}) == 2
     print(file=cluster.stdin, flush=True)
     assert json.loads(process.communicate(timeout=300)[0])["statuses"] == {"discard": 1}
-    (trial,) = Workspace(lab).trials()
+    (trial,) = open_workspace(lab).trials()
     seeds = [[run.seed for run in runs] for runs in (trial.candidate, trial.incumbent)]
     assert seeds[0] == seeds[1] and len(set(seeds[0])) == len(seeds[0]) > 0
     assert (lab / "results_jepa.tsv").read_text().count("\n") == 2 and not trials_under(cluster)
+
+
+@needs_ray
+def test_a_script_runs_on_the_workers(cluster, tmp_path):
+    write(tmp_path, {"a.sh": "echo gain=$(cat data)", "data": "1", ".gitignore": "data"})
+    commit_all(tmp_path)
+    jepalab.research.init(tmp_path, run="sh a.sh", metric="gain", maximize=True, edit=["a.sh"])
+    write(tmp_path, {"a.sh": "echo gain=1$(cat data)", "plan.md": "Ten more"})
+    process = command("research", "try", tmp_path, "--ray", cluster.address)
+    assert json.loads(process.communicate(timeout=300)[0])["effect"] == 10
 
 
 @needs_ray

@@ -1,4 +1,4 @@
-"""The workspace and the gate with scripted scores, and the harness with real runs."""
+"""A recipe's workspace with scripted scores, and the harness with real runs."""
 
 import json
 import os
@@ -14,21 +14,22 @@ import numpy as np
 import psutil
 import pytest
 from conftest import COMMAND, until
-from scipy import stats
 
 from jepalab import InputError, research
 from jepalab.code.synthetic.tasks import ValueTask
-from jepalab.research import gate, harness, supervisor, trial, workspace
+from jepalab.research import supervisor, workspace
 from jepalab.research.git import Repository
 from jepalab.research.ledger import RunResult
-from jepalab.research.workspace import Workspace
+from jepalab.research.opening import open_workspace
+from jepalab.research.processes import OutOfTime
+from jepalab.research.recipes.harness import Training
 
 
 class Scripted:
     """Scores a recipe by its last `GAIN = x` line, with noise."""
 
-    def __init__(self, at_once=1, cores=2.0, slowdown=0):
-        self.at_once, self.cores, self.slowdown, self.calls = at_once, cores, slowdown, []
+    def __init__(self, at_once=1, busy=0, slowdown=0):
+        self.at_once, self.busy, self.slowdown, self.calls = at_once, busy, slowdown, []
 
     def __call__(self, experiment, jobs, deadline):
         return [self.run(experiment, *job) for job in jobs]
@@ -40,9 +41,7 @@ class Scripted:
             return RunResult(seed, error="boom")
         noise = np.random.default_rng([seed, len(source)]).normal(0, 0.3)
         score = 80 + gain + noise - self.slowdown
-        return RunResult(
-            seed, score, collapsed="COLLAPSE" in source, cores=self.cores, memory_mb=300
-        )
+        return RunResult(seed, score, collapsed="COLLAPSE" in source, busy=self.busy, memory_mb=300)
 
 
 @pytest.fixture
@@ -75,8 +74,8 @@ def test_keep_discard_crash_and_collapse(lab):
     runner = Scripted()
     kept = attempt(lab, "GAIN = 5", runner)
     assert kept["status"] == "keep" and kept["interval"][0] < 5 < kept["interval"][1]
-    assert [gain for gain, *_ in runner.calls[:6]] == [5, 0, 0, 5, 5, 0]
-    assert len({seed for _, seed, _ in runner.calls}) == kept["runs"] == len(runner.calls) / 2
+    assert [gain for gain, *_ in runner.calls] == [5, 0, 0, 0]
+    assert len({seed for _, seed, _ in runner.calls}) == kept["incumbent_runs"] == 3
     best = (lab / "train_jepa.py").read_text()
     (lab / "notes.txt").write_text("mine")
     git(lab, "add", "notes.txt")
@@ -101,13 +100,38 @@ def test_finish_uses_the_test_data_once(lab):
     assert 4 < result["interval"][0] < result["gain"] < result["interval"][1] < 6
     assert research.finish(lab, runner=runner) == result and len(runner.calls) == 11
     assert result["baselines"].keys() == {"most frequent", "untrained"}
+    more = research.finish(lab, runs=8, runner=runner)
+    assert (more["runs"], more["earlier_looks"]) == (8, 1)
 
 
 def test_a_busy_machine_does_not_sink_a_good_edit(lab):
     for number in range(4):
         attempt(lab, f"IDLE = {number}")
     assert attempt(lab, "GAIN = -9")["incumbent_runs"] == 0
-    assert attempt(lab, "GAIN = 3", Scripted(cores=1, slowdown=10))["status"] == "keep"
+    assert attempt(lab, "GAIN = 3", Scripted(busy=0.5, slowdown=10))["status"] == "keep"
+
+
+def test_a_pair_that_got_unequal_shares_of_the_machine_is_run_again(lab):
+    class Disturbed(Scripted):
+        def run(self, *job):
+            self.busy, self.slowdown = (0, 0) if self.calls else (0.5, 20)
+            return super().run(*job)
+
+    result = attempt(lab, "GAIN = 5", Disturbed())
+    assert result["status"] == "keep" and "other programs took up to 50%" in result["reason"]
+
+
+def test_a_budget_of_steps_gives_every_run_the_same(tmp_path):
+    research.init(lab := tmp_path / "lab", steps=20)
+    with (space := open_workspace(lab)).experiment("validation") as experiment:
+        one, other = (experiment.run(space.version("HEAD"), 0) for _ in range(2))
+    assert one.steps == 20 and one.score == other.score
+
+
+def test_a_file_beside_the_recipe_is_refused_by_the_check_run_too(lab, refused):
+    (lab / "helper.py").write_text("")
+    assert "cannot import helper" in attempt(lab, "import helper")["reason"]
+    assert "cannot import helper" in refused("research", "train", lab)
 
 
 def test_status_says_when_no_room_is_left(lab, cli):
@@ -219,23 +243,6 @@ def test_the_loop_backs_off_and_ends(lab, refused):
     assert "did not start" in refused("research", "loop", lab, "--agent", "no-such-agent-here")
 
 
-def test_the_gate_against_scipy_and_its_error_rates():
-    rng = np.random.default_rng(0)
-    ours, theirs = rng.normal(size=(2, 6)).tolist()
-    expected = stats.ttest_rel(ours, theirs).confidence_interval()
-    assert gate.Evidence(ours, theirs).interval() == pytest.approx(list(expected))
-
-    def judge(gain):
-        ours, theirs, earlier = [], [], rng.normal(size=8).tolist()
-        while not ours or not (decision := gate.Evidence(ours, theirs, earlier).decision()):
-            behind = len(theirs) < len(ours)
-            (theirs if behind else ours).append(rng.normal() + gain * (not behind))
-        return decision == "keep", len(ours)
-
-    idle, good = (np.mean([judge(gain) for _ in range(800)], axis=0) for gain in (0, 2))
-    assert idle[0] <= 0.02 and idle[1] <= 3 and good[0] >= 0.8
-
-
 def test_a_real_trial_and_both_scripts(lab, cli):
     plain = [getattr(sys, "_base_executable", sys.executable), "-S"]  # a Python without jepalab
     subprocess.run([*plain, "prepare_jepa.py"], cwd=lab, check=True)
@@ -244,7 +251,7 @@ def test_a_real_trial_and_both_scripts(lab, cli):
     assert re.search(r"^val_class_acc_pct: \d", log, re.MULTILINE)
     edit(lab, "PRESETS['value'].update(rate=0.0, embedding_rate=0.0); print('noise')")
     result = cli("research", "try", lab, "--json").json
-    assert (result["status"], result["runs"]) == ("discard", 1) and result["score"] < 10
+    assert result["status"] == "discard" and result["score"] < 10
 
 
 @pytest.mark.parametrize(
@@ -257,21 +264,19 @@ def test_a_real_trial_and_both_scripts(lab, cli):
     ],
 )
 def test_the_harness_stops_a_recipe(lab, line, cause):
-    experiment = harness.Experiment(
-        workspace.Settings("value", 0.3, 900), ValueTask(), "validation"
-    )
-    source = trial.source_at(Workspace(lab), "HEAD") + line
-    assert re.search(cause, harness.run(experiment, source, 0).error)
-    with pytest.raises(harness.OutOfTime):
-        harness.run(experiment, source, 0, time.monotonic())
+    experiment = Training(workspace.Settings("value", 0.3, 900), ValueTask(), "validation")
+    source = open_workspace(lab).version("HEAD") + line
+    assert re.search(cause, experiment.run(source, 0).error)
+    with pytest.raises(OutOfTime):
+        experiment.run(source, 0, time.monotonic())
 
 
 def test_own_clojure_is_a_task_that_does_not_move(project, tmp_path):
     mine = shutil.copytree(project, tmp_path / "mine")
     research.init(tmp_path / "lab", data=mine, seconds=1)
     shutil.rmtree(mine)
-    space = Workspace(tmp_path / "lab")
-    experiment, test = (trial.experiment_of(space, split) for split in ("validation", "test"))
+    space = open_workspace(tmp_path / "lab")
+    experiment, test = (space.experiment(split).enter_result for split in ("validation", "test"))
     training, held, sealed = (
         {one.digest for one in task.in_split(split)}
         for task, split in (
@@ -283,7 +288,7 @@ def test_own_clojure_is_a_task_that_does_not_move(project, tmp_path):
     assert sealed and held and not sealed & (held | training) and not held & training
     assert {one.digest for one in experiment.task.documents} == training | held
     assert {one.digest for one in experiment.task.only("training").documents} == training
-    assert 0 < harness.run(experiment, trial.source_at(space, "HEAD"), 0).score <= 100
+    assert 0 < experiment.run(space.version("HEAD"), 0).score <= 100
 
 
 def test_init_never_writes_into_a_used_folder(lab, tmp_path, refused):
@@ -292,7 +297,7 @@ def test_init_never_writes_into_a_used_folder(lab, tmp_path, refused):
     (empty := tmp_path / "empty").mkdir()
     research.init(empty, task="mask")
     assert "no room" in research.status(empty)["verdict"]
-    (empty / workspace.SETTINGS).write_text(json.dumps({"format": 2}))
+    (empty / workspace.SETTINGS).write_text(json.dumps({"format": 3}))
     git(empty, "-c", "user.name=a", "-c", "user.email=a@b", "commit", "-qa", "--amend", "-m", "x")
     assert "newer" in refused("research", "status", empty)
 

@@ -14,8 +14,8 @@ from jepalab import InputError, research, runs
 from jepalab.code import reader
 from jepalab.code.project import files
 from jepalab.code.project.ranking import RankingTask
-from jepalab.research import creation, harness, trial
-from jepalab.research.workspace import Workspace
+from jepalab.research.opening import open_workspace
+from jepalab.research.recipes import creation
 
 OLD = RELEASED / "with-strings"  # a project whose passwords are all like "swordfish-0"
 ASKED = '(def mine "hunter2") (defn open-x [host] (connect host :password MASK))'
@@ -107,10 +107,10 @@ def test_a_workspace_has_no_string_and_finds_its_project_after_a_move(tmp_path):
     research.init(lab := tmp_path / "somebody" / "lab", data=lab.parent / "project")
     creation.prepare(lab)
     assert not holds(lab, "swordfish") and not holds(lab / ".jepalab", "somebody")
-    before = [(one.digest, one.split) for one in Workspace(lab).task().entries]
+    before = [(one.digest, one.split) for one in open_workspace(lab).task().entries]
     lab = lab.parent.rename(tmp_path / "moved") / "lab"
     shutil.rmtree(lab / "data")
-    assert [(one.digest, one.split) for one in Workspace(lab).task().entries] == before
+    assert [(one.digest, one.split) for one in open_workspace(lab).task().entries] == before
     assert not holds(lab, "swordfish")
 
 
@@ -119,13 +119,13 @@ def test_an_old_workspace_keeps_its_task(tmp_path):
     (copies := tmp_path / "lab" / "data" / "code").mkdir(parents=True)
     for number, path in enumerate((OLD / "project").iterdir()):
         shutil.copy(path, copies / f"{number}.clj")
-    space = Workspace(tmp_path / "lab")
-    experiment = trial.experiment_of(space, "validation")
+    space = open_workspace(tmp_path / "lab")
+    experiment = space.experiment("validation").enter_result
     assert experiment.task.corpus.lexicon.reads_strings and len(space.task().documents) == 9
     creation.train_once(space.folder, 0.1, 0)
     assert not holds(space.folder / "runs", "swordfish")
     (then,) = space.trials()[0].candidate  # of a recipe that learns nothing, in any time
-    now = harness.run(experiment, trial.source_at(space, space.trials()[0].commit), then.seed)
+    now = experiment.run(space.version(space.trials()[0].commit), then.seed)
     assert now.score == pytest.approx(then.score)
 
 

@@ -78,7 +78,7 @@ def _argument(name: str, value: Any, annotation: Any) -> Any:
 
 
 def _members(annotation: Any) -> list[Any]:
-    if isinstance(annotation, TypeAliasType) and annotation.__module__.startswith("jepalab"):
+    if isinstance(annotation, TypeAliasType) and "jepalab" in str(annotation.__module__):
         return _members(annotation.__value__)
     if get_origin(annotation) is Union:
         return [one for part in get_args(annotation) for one in _members(part)]

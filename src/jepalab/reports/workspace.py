@@ -9,20 +9,21 @@ from jepalab import words
 from jepalab.drawing import BLUE, GREEN, GREY
 from jepalab.reports.page import Chapter, Section
 from jepalab.research.ledger import Trial
+from jepalab.research.opening import open_workspace
 from jepalab.research.standing import status
-from jepalab.research.workspace import RECIPE, Workspace
+from jepalab.research.workspace import Workspace
 
 _DIFF_LINES = 400
 
 
 def chapter(folder: Path) -> Chapter:
-    workspace, standing = Workspace(folder), status(folder)
-    trials, task = workspace.trials(), workspace.task_class
-    note = f"The score is {task.metric}. An effect is the gain over the recipe that was best then."
+    workspace, standing = open_workspace(folder), status(folder)
+    trials, metric = workspace.trials(), workspace.metric
+    note = f"The score is {metric}. An effect is the gain over what was best then."
     overview = Section.of(words.trial_exhibit(standing["trials"], note))
     if measured := [one for one in trials if one.effect is not None]:
-        _effects(overview, measured, task.metric.unit)
-        _runs(overview, measured, task.metric.name)
+        _effects(overview, measured, metric.unit)
+        _runs(overview, measured, metric.name)
     plans = Section("Plans and edits", folds=[_fold(workspace, one) for one in trials])
 
     finish, verdict = standing["finish"], standing["verdict"]
@@ -30,7 +31,7 @@ def chapter(folder: Path) -> Chapter:
         verdict += f" {finish['verdict']}"
     elif standing["kept"]:
         verdict += " The gain has not been checked on the test data."
-    title = f"{folder}: research on {task.title}, {workspace.settings.seconds:g} s a run"
+    title = f"{folder}: research on {workspace.title}"
     return Chapter(title, verdict, [overview, plans] if trials else [])
 
 
@@ -56,12 +57,15 @@ def _runs(section: Section, trials: list[Trial], key: str) -> None:
     with section.plot("Every run's score", "trial", key) as axes:
         for side, colour, shift in (("incumbent", GREY, -0.12), ("candidate", BLUE, 0.12)):
             points = [(x.number + shift, run.score) for x in trials for run in getattr(x, side)]
-            axes.plot(*zip(*points, strict=True), ".", color=colour, label=side)
+            if points:
+                axes.plot(*zip(*points, strict=True), ".", color=colour, label=side)
         axes.locator_params(axis="x", integer=True)
 
 
 def _fold(workspace: Workspace, trial: Trial) -> dict[str, Any]:
-    diff = workspace.git.diff(trial.against, trial.commit, RECIPE)
+    diff = []
+    for name in workspace.edited(trial.against, trial.commit):
+        diff += [f"@@ {name}", *workspace.git.diff(trial.against, trial.commit, name)]
     if len(diff) > _DIFF_LINES:
         diff[_DIFF_LINES:] = [f"... and {len(diff) - _DIFF_LINES} more lines"]
     summary = f"{trial.number}. {trial.status}: {trial.description} ({trial.reason})"

@@ -7,7 +7,7 @@ from jepalab.lazy import exports
 if TYPE_CHECKING:
     from jepalab.research.agent import loop as loop
     from jepalab.research.creation import init as init
-    from jepalab.research.harness import Spread as Spread
+    from jepalab.research.runners import Spread as Spread
     from jepalab.research.standing import finish as finish, status as status
     from jepalab.research.trial import try_edit as try_edit
 

@@ -11,22 +11,22 @@ from typing import Any
 from jepalab.arguments import checked
 from jepalab.errors import InputError, check_range
 from jepalab.folders import AnyPath, write_atomically
-from jepalab.research import rules
-from jepalab.research.harness import OutOfTime, Runner
 from jepalab.research.ledger import Trial
-from jepalab.research.processes import last_line, supervised
+from jepalab.research.opening import open_workspace
+from jepalab.research.processes import OutOfTime, last_line, supervised
+from jepalab.research.runners import Runner
 from jepalab.research.standing import status
 from jepalab.research.trial import run_trial
-from jepalab.research.workspace import PLAN, PROGRAM, RECIPE, Workspace
+from jepalab.research.workspace import PLAN, PROGRAM, Workspace
 
-_LOG = "agent.log"
 _LONGEST_PAUSE = 900
 _NOT_FOUND = (126, 127)  # the shell's statuses for a command that it cannot start
 
-_PROMPT = """You are improving a JEPA recipe in this folder. Read {program} and follow it, with one
-change: do one experiment's planning and editing, and then stop. Rewrite {plan}, edit {recipe}, and
-do not run `jepalab research try`; that is done for you. Nobody is here to answer questions.
-To check that the edit runs, use exactly this command: `python3 {recipe} --seconds 2`.
+_PROMPT = """{briefing}
+
+Read {program} and follow it, with one change: do one experiment's planning and editing, and then
+stop. Rewrite {plan}, edit {editable}, and do not run `jepalab research try`; that is done for you.
+Nobody is here to answer questions.
 
 {verdict}
 
@@ -46,6 +46,7 @@ def loop(
     hours: float = 8,
     trials: int | None = None,
     agent_minutes: float = 20,
+    strict: bool = False,
     seed: int | None = None,
     runner: Runner | None = None,
 ) -> dict[str, Any]:
@@ -59,15 +60,16 @@ def loop(
     check_range("`trials=`", 1 if trials is None else trials, 1, 10**6)
     if not agent.strip() or "\0" in agent:
         raise InputError("`agent=` needs a command")
-    deadline, workspace = time.monotonic() + 3600 * hours, Workspace(folder)
+    deadline, workspace = time.monotonic() + 3600 * hours, open_workspace(folder)
     before, turns, failures, note = len(workspace.trials()), 0, 0, ""
 
     def judged() -> list[Trial]:
         return [one for one in workspace.trials()[before:] if one.status != "refused"]
 
     with workspace.lock("loop"), contextlib.suppress(OutOfTime):
-        with workspace.exclusive():
-            pass  # a workspace that is stuck is refused now, and not all night
+        with workspace.exclusive():  # a workspace that is stuck is refused now, and not all night
+            if workspace.settings.script and workspace.changed_fixed_files():
+                raise InputError(workspace.objection())  # the user's own work is never undone
         while time.monotonic() < deadline and len(done := judged()) != trials:
             ending = 0
             if _is_ready_for_agent(workspace):
@@ -81,7 +83,7 @@ def loop(
                     cause = _last_words(workspace)
                     raise InputError(f"the agent's command did not start in {folder}: {cause}")
             try:
-                outcome = run_trial(workspace, seed, runner, deadline)
+                outcome = run_trial(workspace, strict, seed, runner, deadline)
                 if isinstance(outcome, Trial):
                     note = ""
                     log.info("%s: %s", outcome.status, outcome.reason)
@@ -95,12 +97,11 @@ def loop(
             elif len(judged()) != trials:
                 failures += 1
                 pause = min(2 ** min(failures, 20) - 2, _LONGEST_PAUSE)
-                log.warning(
-                    "no verdict (the agent's status: %d; %s); going on in %d s",
-                    ending,
-                    _last_words(workspace),
-                    pause,
-                )
+                if len(judged()) == len(done):
+                    words = _last_words(workspace)
+                    log.warning("no verdict (the agent's status: %d; %s)", ending, words)
+                if pause:
+                    log.warning("%d turns in a row gave no score; waiting %d s", failures, pause)
                 time.sleep(max(min(pause, deadline - time.monotonic()), 0))
     statuses = Counter(one.status for one in workspace.trials()[before:])
     return status(folder) | {"agent_turns": turns, "statuses": dict(statuses)}
@@ -109,7 +110,7 @@ def loop(
 def _is_ready_for_agent(workspace: Workspace) -> bool:
     """Not if an edit is waiting to be judged, or one that cannot be judged is not yet safe."""
     try:
-        if reason := rules.objection(workspace):
+        if reason := workspace.objection():
             _shelve(workspace, reason)  # the user's, or half of an earlier agent's
     except InputError as error:
         log.warning("%s", error)
@@ -126,7 +127,8 @@ def _ask(workspace: Workspace, agent: str, note: str, seconds: float) -> int:
     text = _PROMPT.format(
         program=PROGRAM,
         plan=PLAN,
-        recipe=RECIPE,
+        briefing=workspace.briefing,
+        editable=", ".join(workspace.editable),
         verdict=verdict,
         ledger="\n".join(lines) or "(none)",
     )
@@ -134,7 +136,7 @@ def _ask(workspace: Workspace, agent: str, note: str, seconds: float) -> int:
     with (
         workspace.lent(),
         prompt.open("rb") as given,
-        (workspace.folder / _LOG).open("ab") as output,
+        (workspace.folder / workspace.agent_log).open("ab") as output,
         supervised(  # nothing that it started may compete with the trial
             ["/bin/sh", "-c", agent],
             cwd=workspace.folder,
@@ -152,7 +154,7 @@ def _ask(workspace: Workspace, agent: str, note: str, seconds: float) -> int:
 
 
 def _last_words(workspace: Workspace) -> str:
-    with (workspace.folder / _LOG).open("a+b") as output:
+    with (workspace.folder / workspace.agent_log).open("a+b") as output:
         return last_line(output)
 
 
@@ -160,19 +162,12 @@ def _shelve(workspace: Workspace, reason: str) -> None:
     """Commit a refused edit and undo it, so that the agent starts clean and overwrites nothing."""
     with workspace.exclusive():
         git, best, changed = workspace.git, workspace.best(), workspace.changed_fixed_files()
-        if not changed and workspace.read(RECIPE) == git.show(best, RECIPE):
+        if not (changed or workspace.edited(best)):
             if workspace.read(PLAN):
                 git.commit("Keep a plan that had no edit", PLAN)
             return
-        commit = git.commit(
-            "Keep a refused edit",
-            *(name for name in (*workspace.fixed, RECIPE, PLAN) if workspace.read(name)),
-        )
-        for name in changed:
-            write_atomically(workspace.folder / name, git.show(git.root, name))
-        if not workspace.read(RECIPE):
-            write_atomically(workspace.folder / RECIPE, git.show(best, RECIPE))
-        git.commit("Restore the fixed files", *workspace.fixed)
+        commit = git.commit("Keep a refused edit", *workspace.edited("HEAD"), PLAN)
+        commit = workspace.restore_fixed(changed) if changed else commit
         number = len(workspace.trials()) + 1
         workspace.record(Trial(number, commit, best, workspace.plan(), "refused", reason))
         log.warning("an edit that could not be tried is kept as commit %.7s, and undone", commit)

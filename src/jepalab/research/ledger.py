@@ -12,7 +12,7 @@ HEADER = "commit\tscore\tmemory_mb\tstatus\tdescription\teffect\tinterval\n"
 
 @dataclass(frozen=True)
 class RunResult:
-    """Of training one recipe on one seed."""
+    """Of one version on one seed."""
 
     seed: int
     score: float | None = None
@@ -23,11 +23,12 @@ class RunResult:
     cores: float = 0  # processor time over wall time while training: low on a busy machine
     memory_mb: float = 0
     device: str = ""
+    busy: float = 0  # the share of the processor that other programs took, where that matters
 
 
 @dataclass(frozen=True)
 class Finish:
-    """The first recipe against the best, on the test data."""
+    """The first version against the best, on the test data."""
 
     metric: str
     first_commit: str
@@ -46,7 +47,7 @@ class Finish:
 class Trial:
     number: int
     commit: str  # holds the edit
-    against: str  # the commit of the recipe that was best then
+    against: str  # the commit of the version that was best then
     plan: str
     status: str = "crash"
     reason: str = ""

@@ -1,4 +1,4 @@
-"""Running a child process, a recipe's or an agent's, and finding out what it last said."""
+"""Running a child process, a run's or an agent's, and finding out what it last said."""
 
 import json
 import os
@@ -8,6 +8,10 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from typing import IO, Any
+
+
+class OutOfTime(BaseException):
+    """The loop's own end has come, in mid-run. Like Ctrl-C, it is no fault of the task's."""
 
 
 @contextmanager

@@ -1,33 +1,32 @@
-"""A workspace: a git repository with a fixed task, one editable recipe and a ledger."""
+"""A workspace: a git repository with a fixed task, editable files and a ledger."""
 
 import json
 import logging
 import time
-from collections.abc import Iterator
+from abc import ABC, abstractmethod
+from collections.abc import Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager
 from dataclasses import asdict, dataclass, field
-from functools import cached_property
+from importlib.resources import files
 from pathlib import Path
 from typing import Any
 
 from jepalab.errors import InputError
-from jepalab.folders import AnyPath, locked, path_from, write_atomically
+from jepalab.folders import locked, write_atomically
 from jepalab.research.git import Repository
-from jepalab.research.ledger import HEADER, Finish, Trial
-from jepalab.training.finding import shipped_task, task_in
-from jepalab.training.scripts import Script
-from jepalab.training.task import Task
+from jepalab.research.ledger import HEADER, Finish, Trial, plan_lines
+from jepalab.research.runners import Experiment
+from jepalab.training.task import Metric
 from jepalab.words import brief
 
-FORMAT = 1
-RECIPE, PREPARE, PROGRAM = "train_jepa.py", "prepare_jepa.py", "program_jepa.md"
-PLAN, RESULTS = "plan.md", "results_jepa.tsv"
+FORMAT = 2
+PLAN, RESULTS, PROGRAM = "plan.md", "results_jepa.tsv", "program_jepa.md"
 SETTINGS, TRIALS, FINISHES = (
     ".jepalab/workspace.json",
     ".jepalab/trials.jsonl",
     ".jepalab/finishes.jsonl",
 )
-TASK = "task_jepa.py"  # only for a task that is not shipped
+OWN = (PLAN, RESULTS, PROGRAM, ".jepalab")
 
 log = logging.getLogger(__name__)
 
@@ -35,54 +34,123 @@ log = logging.getLogger(__name__)
 @dataclass(frozen=True)
 class Settings:
     task: str  # its name
-    seconds: float
-    memory_mb: int
+    seconds: float  # the budget of a run; with `steps` or `script`, its limit
+    memory_mb: int | None
     backend: str | None = None  # None: the default of the machine that runs it
     data: str | None = None  # from the workspace
     splits: dict[str, str] = field(default_factory=dict)  # by the digest of each file under `data`
     reading: dict[str, Any] = field(default_factory=dict)  # the options for series or images
+    steps: int | None = None
+    strict: bool = False
+    script: dict[str, Any] | None = None  # the fields of `scripts.commands.Script`
     format: int = FORMAT
 
 
-class Workspace:
+def first_files(settings: Settings, templates: dict[str, str], **words: object) -> dict[str, str]:
+    """Those of a new workspace. `templates` names one for each further file."""
+    found = {RESULTS: HEADER, TRIALS: "", FINISHES: ""}
+    found[SETTINGS] = json.dumps(asdict(settings), indent=1) + "\n"
+    for name, template in templates.items():
+        text = files("jepalab.research").joinpath(f"templates/{template}.txt").read_text("utf-8")
+        found[name] = text.format(**words)
+    return found
+
+
+def private_folder(git: Repository, branch: str) -> Path:
+    """For locks, logs and the journal."""
+    return git.inside / (branch or "jepalab")
+
+
+class Workspace(ABC):
     """Its state is what is committed, so no edit in the folder can change a past verdict."""
 
-    def __init__(self, folder: AnyPath) -> None:
-        self.folder = Path(folder)
-        if not ((self.folder / ".git").is_dir() and (self.folder / SETTINGS).parent.is_dir()):
-            raise InputError(
-                f"{self.folder} is not a workspace; make one with `jepalab research init`"
-            )
-        self.git = Repository(self.folder)
-        self.private = self.folder / ".git" / "jepalab"  # locks, logs and the journal
+    editable: Sequence[str]  # files and folders
+    agent_log: str
+    noun: str  # for one state of the editable files
+
+    def __init__(self, git: Repository, root: str, settings: Settings, branch: str = "") -> None:
+        """`root` is the commit that made it."""
+        self.git, self.folder, self.root, self.settings = git, git.folder, root, settings
+        self.private = private_folder(git, branch)
         self._working = self.private / "working"  # if it is left, so may git's locks be
-        try:
-            stored = json.loads(self.git.show(self.git.root, SETTINGS))
-            if stored["format"] > FORMAT:
-                raise InputError(
-                    f"{self.folder} has format version {stored['format']}, which is newer than"
-                    f" this jepalab reads ({FORMAT}); upgrade jepalab"
+
+    @property
+    @abstractmethod
+    def metric(self) -> Metric: ...
+
+    @property
+    @abstractmethod
+    def title(self) -> str:
+        """The task and its budget."""
+
+    @property
+    def advice(self) -> str:
+        """Before the first trial."""
+        return ""
+
+    @property
+    @abstractmethod
+    def briefing(self) -> str:
+        """What an agent in the loop is told of its job."""
+
+    @abstractmethod
+    def changed_fixed_files(self) -> list[str]: ...
+
+    @abstractmethod
+    def how_to_undo(self, name: str) -> str:
+        """A command that restores a fixed file."""
+
+    @abstractmethod
+    def restore_fixed(self, names: Sequence[str]) -> str:
+        """Without losing what they hold now. Gives the commit to log for the refused edit."""
+
+    @abstractmethod
+    def version(self, commit: str) -> Any:
+        """The editable files of a commit, as an experiment takes them."""
+
+    @abstractmethod
+    def experiment(self, split: str) -> AbstractContextManager[Experiment]:
+        """On the split "validation" or "test"."""
+
+    def baselines(self, experiment: Any, runner: Any, job: Any) -> dict[str, float]:
+        """On the test data. `job` is a run of the best version."""
+        return {}
+
+    def check(self, deadline: float) -> str:
+        """How the present edit fails the user's check, if it does."""
+        return ""
+
+    def without_noise(self) -> str:
+        """A warning for a gain among runs that do not vary."""
+        return ""
+
+    def recover(self) -> None:  # noqa: B027
+        """Undo what a killed experiment left."""
+
+    def objection(self) -> str | None:
+        """Why the present edit cannot be run. This catches accidents; it is no sandbox."""
+        if changed := self.changed_fixed_files():
+            undo = self.how_to_undo(changed[0])
+            return f"{changed[0]} is fixed and has been edited; undo that with `{undo}`"
+        if not (plan := plan_lines(self.plan())):
+            return f"{PLAN} has no plan; write the idea, and why it should work"
+        for trial in self.trials():
+            if trial.status != "refused" and plan_lines(trial.plan) == plan:
+                return (
+                    f"{PLAN} is unchanged from trial {trial.number}; each edit needs its own plan"
                 )
-            self.settings = Settings(**stored)
-        except (json.JSONDecodeError, KeyError, TypeError) as error:
-            raise InputError(f"{self.folder / SETTINGS} is damaged: {error}") from error
+        if not self.edited(self.best()):
+            return (
+                f"{', '.join(self.editable)} has no edit to try; the best {self.noun} is measured"
+                " along with the next edit"
+            )
+        return None
 
-    @cached_property
-    def fixed(self) -> tuple[str, ...]:
-        """The files that no trial may change."""
-        has_task = self.git.text("ls-tree", "--name-only", self.git.root, "--", TASK)
-        return (PREPARE, SETTINGS, TASK) if has_task else (PREPARE, SETTINGS)
-
-    @cached_property
-    def task_class(self) -> type[Task]:
-        if TASK in self.fixed:
-            return task_in(Script(TASK, self.git.show(self.git.root, TASK).decode()))
-        return shipped_task(self.settings.task)
-
-    def task(self) -> Task:
-        paths = [path_from(self.folder, data)] if (data := self.settings.data) else []
-        splits, reading = self.settings.splits, self.settings.reading
-        return self.task_class.from_copy(paths, self.folder / "data", splits, **reading)
+    def edited(self, commit: str, other: str | None = None) -> list[str]:
+        """The editable files that differ between a commit and another, or the folder."""
+        found = self.git.changed(commit, other, self.editable)
+        found += [] if other else self.git.untracked(self.editable)
+        return sorted({x for x in found if x.split("/")[0] not in OWN and "__pycache__/" not in x})
 
     def read(self, name: str) -> bytes:
         """The file as it is now; empty if it is gone."""
@@ -102,23 +170,11 @@ class Workspace:
         return [Finish(**json.loads(x)) for x in self.git.show("HEAD", FINISHES).splitlines()]
 
     def best(self) -> str:
-        """The commit of the best recipe so far."""
-        return next(
-            (one.commit for one in self.trials()[::-1] if one.status == "keep"), self.git.root
-        )
-
-    def changed_fixed_files(self) -> list[str]:
-        def lines(data: bytes) -> list[bytes]:
-            return data.splitlines()  # a checkout may have changed the line ends
-
-        return [
-            name
-            for name in self.fixed
-            if lines(self.read(name)) != lines(self.git.show(self.git.root, name))
-        ]
+        """The commit of the best version so far."""
+        return next((one.commit for one in self.trials()[::-1] if one.status == "keep"), self.root)
 
     def lock(self, name: str) -> AbstractContextManager[int]:
-        self.private.mkdir(exist_ok=True)
+        self.private.mkdir(parents=True, exist_ok=True)
         refusal = f"{self.folder}: another {name} is running; wait for it"
         return locked(self.private / f"{name}.flock", refusal)
 
@@ -127,15 +183,17 @@ class Workspace:
         """Take the workspace, first finishing whatever a killed process left half done."""
         working, journal = self._working, self.private / "verdict.json"
         with self.lock("trial") as descriptor:
+            self.git.check_branch()
             self.git.held = (descriptor,)
             if working.exists():
                 self.git.clear_locks()
-            elif (theirs := self.folder / ".git" / "index.lock").exists():
+            elif (theirs := self.git.inside / "index.lock").exists():
                 raise InputError(
                     f"{theirs} exists: wait for git to end or, if none runs, remove it"
                 )
             working.touch()
             try:
+                self.recover()
                 if journal.exists():
                     self.record(Trial.parse(journal.read_bytes()))
                 yield
@@ -153,12 +211,13 @@ class Workspace:
             self._working.touch()  # a `try` of the agent's own has removed it
 
     def record(self, trial: Trial) -> None:
-        """Log a verdict and, unless it is `keep`, restore the best recipe, in one commit."""
+        """Log a verdict and, unless it is `keep`, restore the best version, in one commit."""
         journal = self.private / "verdict.json"
         trial.time = trial.time or time.strftime("%Y-%m-%d %H:%M:%S")
         trial.reason = brief(trial.reason)  # it goes on git's command line
         write_atomically(journal, json.dumps(asdict(trial)).encode())
         if trial.number > len(self.trials()):
+            self.git.check_branch()
             line = json.dumps(asdict(trial)).encode() + b"\n"
             write_atomically(self.folder / TRIALS, self.git.show("HEAD", TRIALS) + line)
             rows = self.read(RESULTS) or HEADER.encode()
@@ -166,13 +225,18 @@ class Workspace:
             if rows.endswith(row) and not self.git.show("HEAD", RESULTS).endswith(row):
                 row = b""  # written just before a kill
             write_atomically(self.folder / RESULTS, rows + b"\n" * (rows[-1:] != b"\n") + row)
-            names = [TRIALS, RESULTS]
-            if trial.status != "keep":
-                best = self.git.show(trial.against, RECIPE)
-                if self.read(RECIPE) in (best, self.git.show(trial.commit, RECIPE)):
-                    write_atomically(self.folder / RECIPE, best)
-                    names.append(RECIPE)
-                else:
-                    log.warning("%s was edited during the trial, so it is left as it is", RECIPE)
-            self.git.commit(f"Trial {trial.number}: {trial.status}\n\n{trial.reason}", *names)
+            undone = [] if trial.status == "keep" else self.switch(trial.commit, trial.against)
+            message = f"Trial {trial.number}: {trial.status}\n\n{trial.reason}"
+            self.git.commit(message, TRIALS, RESULTS, *undone)
         journal.unlink()
+
+    def switch(self, old: str, new: str) -> list[str]:
+        """Bring the editable files from one commit to another, and say which they are.
+
+        A file that is as in neither has been edited meanwhile, and stays.
+        """
+        names, stale = self.edited(old, new), set(self.edited(new))
+        for name in (newer := stale.intersection(names, self.edited(old))):
+            log.warning("%s was edited during the trial, so it is left as it is", name)
+        self.git.restore(new, sorted(stale.intersection(names) - newer))
+        return [name for name in names if name not in newer]

@@ -76,7 +76,8 @@ class Timeline:
         for shift in (np.timedelta64(0, "D"), np.timedelta64(1, "D")):  # or months' last days
             month = (last + shift).astype("datetime64[M]")
             if months and ahead and len(set(last + shift - month)) == 1:
-                moment, ahead = (month[-1] + ahead * months) + (moment - month[-1]), 0
+                later = month[-1] + np.timedelta64(ahead * months, "M")
+                moment, ahead = later + (moment - month[-1]), 0
         moment = moment + np.timedelta64(round(ahead * self.step), "us")
         text = str(moment).replace("T", " ").rstrip("0").rstrip(".")
         return text + "+00:00" * self.in_utc

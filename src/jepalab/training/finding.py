@@ -57,6 +57,8 @@ def task_in(script: Script) -> type[Task]:
     missing += ["functions = (NAME, ...)"] * isinstance(task.functions, str)
     if missing:
         raise InputError(f"{script.name}: a task must define `{missing[0]}`; see docs/tasks.md")
+    if (name := task.metric.name) in ("loss", "seconds", "steps", "effective_rank", "seed"):
+        raise InputError(f"{script.name}: a run has its own `{name}`; call the metric `val_{name}`")
     for name, (wanted, test) in _CONTRACT.items():
         setattr(task, name, _held_to(script, getattr(task, name), wanted, test))
     task.script, task.name = script, vars(task).get("name", task.__name__)

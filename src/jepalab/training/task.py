@@ -35,10 +35,6 @@ class Metric:
     explanation: str = ""
     negligible: float = 0  # this close to the ceiling, research has no room left
 
-    def __post_init__(self) -> None:
-        if self.name in ("loss", "seconds", "steps", "effective_rank", "seed"):
-            raise ValueError(f"a run has its own `{self.name}`; call the metric `val_{self.name}`")
-
     @property
     def sign(self) -> int:
         return 1 if self.higher_is_better else -1

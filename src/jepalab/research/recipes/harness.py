@@ -7,35 +7,27 @@ import subprocess
 import sys
 import tempfile
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from dataclasses import dataclass
-from itertools import groupby
 from multiprocessing import Pipe
 from multiprocessing.connection import Connection
-from operator import itemgetter
-from typing import IO, Any, Protocol, runtime_checkable
+from typing import IO, Any
 
 import numpy as np
 import psutil
 from threadpoolctl import threadpool_limits
 
-from jepalab.arguments import checked
 from jepalab.arrays import Floats
-from jepalab.cluster import Cluster
-from jepalab.errors import InputError, check_range
-from jepalab.research.gate import MOST_PAIRS
+from jepalab.errors import InputError
 from jepalab.research.ledger import RunResult
-from jepalab.research.processes import last_line, supervised
-from jepalab.research.workspace import RECIPE, Settings
+from jepalab.research.processes import OutOfTime, last_line, supervised
+from jepalab.research.workspace import Settings
 from jepalab.training.scripts import Script
 from jepalab.training.task import Task
 from jepalab.words import brief
 
+RECIPE = "train_jepa.py"
 COMPILE_SECONDS = SCORING_SECONDS = 120
-
-
-class OutOfTime(BaseException):
-    """The loop's own end has come, in mid-run. Like Ctrl-C, it is no fault of the task's."""
 
 
 class _Crash(InputError):
@@ -43,66 +35,25 @@ class _Crash(InputError):
 
 
 @dataclass(frozen=True)
-class Experiment:
-    """All that a run needs but its recipe and seed, so that it can be sent to another machine."""
+class Training:
+    """An experiment whose versions are the sources of recipes."""
 
     settings: Settings
     task: Task
     split: str
 
+    @property
+    def is_timed(self) -> bool:
+        return not self.settings.steps
 
-Job = tuple[str, int]  # a recipe's source, and a seed
+    def run(self, version: str, seed: int, deadline: float = math.inf) -> RunResult:
+        return _run(self, version, seed, deadline)
 
-
-@runtime_checkable
-class Runner(Protocol):
-    at_once: int  # runs that it can make side by side
-
-    def __call__(
-        self, experiment: Experiment, jobs: Sequence[Job], deadline: float
-    ) -> list[RunResult]:
-        """`deadline` is a `time.monotonic()`."""
+    def portable(self) -> Training:
+        return self
 
 
-class Local:
-    at_once = 1
-
-    def __call__(
-        self, experiment: Experiment, jobs: Sequence[Job], deadline: float
-    ) -> list[RunResult]:
-        return [run(experiment, *job, deadline) for job in jobs]
-
-
-class Spread:
-    """On a Ray cluster. The runs of one seed are one task, so a pair always shares its worker."""
-
-    @checked
-    def __init__(self, address: str, cores: int = 2) -> None:
-        check_range("`cores=`", cores, 1, 1024)
-        self._cluster = Cluster(address, cores, gpu=True)
-        self.at_once = 2 * min(self._cluster.slots, MOST_PAIRS)
-
-    def close(self) -> None:
-        self._cluster.close()
-
-    def __call__(
-        self, experiment: Experiment, jobs: Sequence[Job], deadline: float
-    ) -> list[RunResult]:
-        pairs = [list(pair) for _, pair in groupby(jobs, itemgetter(1))]
-        # Odd seeds run backwards, so that neither recipe always goes first.
-        turns = [(experiment, pair, pair[0][1] % 2) for pair in pairs]
-        try:
-            return [one for pair in self._cluster.map(_run_pair, turns, deadline) for one in pair]
-        except TimeoutError:
-            raise OutOfTime from None
-
-
-def _run_pair(experiment: Experiment, jobs: list[Job], backwards: int) -> list[RunResult]:
-    step = -1 if backwards else 1
-    return Local()(experiment, jobs[::step], math.inf)[::step]
-
-
-def run(experiment: Experiment, source: str, seed: int, deadline: float = math.inf) -> RunResult:
+def _run(experiment: Training, source: str, seed: int, deadline: float) -> RunResult:
     """The child is sent the training data, and then inputs. The right answers stay here."""
     settings, task = experiment.settings, experiment.task
     with _child(settings, deadline) as child:
@@ -111,7 +62,7 @@ def run(experiment: Experiment, source: str, seed: int, deadline: float = math.i
             facts = child.wait_for("scoring")
             if facts["seconds"] > 1.1 * settings.seconds + 1:
                 raise _Crash(
-                    f"took {facts['seconds']:.1f} s, and the budget is {settings.seconds:g} s"
+                    f"took {facts['seconds']:.1f} s, and the limit is {settings.seconds:g} s"
                 )
             child.check_memory(facts["memory_mb"])
             with threadpool_limits(1, "blas"):
@@ -136,7 +87,7 @@ def _child(settings: Settings, deadline: float) -> Iterator[_Child]:
         tempfile.TemporaryDirectory() as folder,
         tempfile.TemporaryFile() as output,
         supervised(
-            [sys.executable, "-m", "jepalab.research.worker", str(theirs.fileno())],
+            [sys.executable, "-m", "jepalab.research.recipes.worker", str(theirs.fileno())],
             [theirs.fileno()],
             cwd=folder,
             env=os.environ | {"PYTHONPATH": os.pathsep.join(map(os.path.abspath, sys.path[1:]))},
@@ -160,9 +111,7 @@ class _Child:
     ) -> None:
         self._process, self._line, self._output = process, line, output
         self._settings, self._deadline = settings, deadline
-        self._workers: list[
-            psutil.Process
-        ] = []  # the one under the supervisor, once it has started
+        self._workers: list[psutil.Process] = []  # the one under the supervisor, once it runs
         self._enter("compiling", None)
 
     def _enter(self, stage: str, detail: Any) -> None:
@@ -214,5 +163,5 @@ class _Child:
                 self.check_memory(worker.memory_info().rss / 2**20)
 
     def check_memory(self, used: float) -> None:
-        if used > self._settings.memory_mb:
+        if used > (self._settings.memory_mb or math.inf):
             raise _Crash(f"stopped at the memory limit of {self._settings.memory_mb} MB")

@@ -34,9 +34,8 @@ def serve(line: Connection) -> None:
     model = task.model(recipe, backend, seed)
     model.state = timed(model.first_state)
 
-    clock = Clock(
-        settings.seconds, None, seconds=max(own - _FREE_SECONDS, 0) + task.fitting_seconds
-    )
+    spent = max(own - _FREE_SECONDS, 0) + task.fitting_seconds
+    clock = Clock(None if settings.steps else settings.seconds, settings.steps, spent)
     learner = Learner([model], [task.batches(recipe, seed, backend.is_cuda)], clock)
     line.send(("training", None))
     began, used = time.perf_counter(), time.process_time()

@@ -1,0 +1,1 @@
+"""Workspaces in which a jepalab recipe is trained on a task."""

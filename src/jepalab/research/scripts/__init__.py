@@ -1,0 +1,1 @@
+"""Workspaces in the user's own repository, in which a command prints the score."""
