@@ -1,7 +1,6 @@
 """A model of series or images, and embedding many items with it."""
 
 from collections.abc import Callable
-from functools import partial
 from typing import Any
 
 import numpy as np
@@ -41,10 +40,7 @@ class Embedder(Model):
         rows = int(np.clip(2 ** int(np.log2(values / inputs[0].size)), 8, values // 1024))
         with self.recipe.script.blamed():
             if name not in self._compiled:
-                bound = partial(
-                    getattr(self.recipe.module, name), self.backend, self.recipe.settings
-                )
-                self._compiled[name] = self.backend.compile_rows(bound)
+                self._compiled[name] = self.backend.compile_rows(self.function(name))
             pieces = [inputs[first : first + rows] for first in range(0, len(inputs), rows)]
             pieces[-1] = np.resize(pieces[-1], (rows, *inputs.shape[1:]))
             outputs = self._compiled[name](self.state, pieces)

@@ -113,12 +113,14 @@ class Model:
     def num_params(self) -> int:
         return sum(leaf.size for leaf in flatten(self.state["weights"]).values())
 
+    def function(self, name: str) -> Callable[[Tree, Tree], Tree]:
+        """The recipe's, of a state and inputs."""
+        return partial(getattr(self.recipe.module, name), self.backend, self.recipe.settings)
+
     def call(self, name: str, inputs: Tree) -> list[Floats]:
         with self.recipe.script.blamed():
             if name not in self._compiled:
-                function = getattr(self.recipe.module, name)
-                bound = partial(function, self.backend, self.recipe.settings)
-                self._compiled[name] = self.backend.compile(bound)
+                self._compiled[name] = self.backend.compile(self.function(name))
             outputs = self._compiled[name](self.state, inputs)
             outputs = outputs if isinstance(outputs, tuple | list) else [outputs]
             return list(map(np.asarray, outputs))

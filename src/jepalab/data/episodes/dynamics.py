@@ -50,10 +50,13 @@ def of_recipe(model: Predictor, history: int = MAX_HISTORY) -> Dynamics:
 
     def embed(frames: NDArray[Any]) -> Floats32:
         most = int(np.clip(_CALL_VALUES // frames[0].size, 1, _MANY_ROWS))
-        return _in_pieces(model, "embed", frames, len(frames), (min(most, 4), most))
+        found = in_pieces(model, "embed", frames, len(frames), (min(most, 2), most))
+        if found.ndim != 2 or not 0 < found.shape[1] <= MAX_SIZE:
+            raise InputError(f"`embed` must give up to {MAX_SIZE} values for a frame")
+        return found
 
     def step(past: Floats32, actions: Floats32) -> Floats32:
-        found = _in_pieces(model, "predict", (past, actions), len(past), (_FEW_ROWS, _MANY_ROWS))
+        found = in_pieces(model, "predict", (past, actions), len(past))
         if found.shape != past[:, 0].shape:
             raise InputError("`predict` must give embeddings of the size that `embed` gives")
         return found
@@ -61,14 +64,18 @@ def of_recipe(model: Predictor, history: int = MAX_HISTORY) -> Dynamics:
     return Dynamics(embed, step, history)
 
 
-def _in_pieces(
-    model: Predictor, name: str, inputs: Tree, count: int, sizes: tuple[int, int]
+def in_pieces(
+    model: Predictor,
+    name: str,
+    inputs: Tree,
+    count: int,
+    sizes: tuple[int, int] = (_FEW_ROWS, _MANY_ROWS),
 ) -> Floats32:
     """In one of two sizes, since each is compiled."""
     rows, found = sizes[count > 4 * sizes[0]], []
     for first in range(0, count, rows):
         piece = np.minimum(np.arange(first, first + rows), count - 1)
         found.append(model.call(name, tree_map(lambda x: x[piece], inputs))[0])  # noqa: B023
-        if found[-1].ndim != 2 or len(found[-1]) != rows or not 0 < found[-1].shape[1] <= MAX_SIZE:
-            raise InputError(f"`{name}` must give a row of up to {MAX_SIZE} values for each input")
+        if found[-1].shape[:1] != (rows,):
+            raise InputError(f"`{name}` must give one row for each input")
     return np.concatenate(found, dtype=np.float32)[:count]

@@ -1,5 +1,6 @@
 """A learned world model: it embeds frames, predicts, plans and acts."""
 
+from collections.abc import Callable
 from dataclasses import replace
 from functools import cached_property
 from typing import Any
@@ -17,12 +18,14 @@ from jepalab.data.episodes.frames import check_finite
 from jepalab.data.episodes.reading import Episodes, read
 from jepalab.data.reading.sources import Data
 from jepalab.errors import InputError
+from jepalab.nn.backend import Tree
 from jepalab.training.recipe import Model
 from jepalab.training.task import Record
 
 # The atlas knows the long way, so a short look ahead is enough.
 SEARCH = planning.Search(horizon=6, samples=64, iterations=2, cost="path")
 _FADE = 0.8  # of each further step's weight, since only the first action is sure to be taken
+_STEPS = "several steps"  # a function: one call for each step would take most of the time
 _FAR = 3  # steps
 _STRANGE = 5  # deviations from the training frames' mean, on average over a picture
 _TOGETHER = 2**10  # sequences that are judged at once, so that the work stays in the cache
@@ -114,7 +117,7 @@ class LearnedWorld(Model):
         return planning.Plan(np.concatenate(actions), np.concatenate(costs))
 
     def _searched(self, past: Floats32, goals: Floats32, how: planning.Search) -> planning.Plan:
-        atlas, problem, rollout = self.atlas, self.problem, self.dynamics.rollout
+        atlas, problem = self.atlas, self.problem
         steps_left = atlas.judge(atlas.places(past), atlas.places(goals), how.horizon)
         starts = past.repeat(how.samples, axis=0)
         weights = _FADE ** np.arange(how.horizon, dtype=np.float32)
@@ -126,7 +129,12 @@ class LearnedWorld(Model):
 
         def cost(tried: Floats32) -> Floats32:
             actions = held(tried.reshape(len(starts), *tried.shape[2:]))
-            path = np.concatenate([starts[:, 1:], rollout(starts, actions)], axis=1)
+            path = starts
+            for first in range(0, how.horizon, SEARCH.horizon):
+                some = actions.take(np.arange(first, first + SEARCH.horizon), 1, mode="clip")
+                given = path[:, -self.history :], some
+                path = np.hstack([path, dynamics.in_pieces(self, _STEPS, given, len(path))])
+            path = path[:, 1 : self.history + how.horizon]
             places = atlas.places(sliding_window_view(path, self.history, 1).swapaxes(2, 3))
             left = steps_left(places.reshape(len(past), -1, places.shape[2]))
             left = left.reshape(*tried.shape[:2], -1)
@@ -137,6 +145,20 @@ class LearnedWorld(Model):
         coarse = replace(how, horizon=how.horizon // 2 + 1)
         found = planning.cheapest(cost, past.shape[:1], -high, high, coarse, spread)
         return replace(found, actions=held(found.actions))
+
+    def function(self, name: str) -> Callable[[Tree, Tree], Tree]:
+        if name != _STEPS:
+            return super().function(name)
+        predict, xp = super().function("predict"), self.backend.xp
+
+        def steps(state: Tree, given: Tree) -> Tree:
+            path, actions = given
+            for step in range(actions.shape[1]):
+                guess = predict(state, (path[:, step:], actions[:, step]))
+                path = xp.concatenate([path, guess[:, None]], axis=1)
+            return path[:, self.history :]
+
+        return steps
 
     def fit_atlas(self, episodes: Episodes) -> None:
         own, actions = self.dynamics, self.problem.encoded(episodes.actions)
