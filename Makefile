@@ -8,7 +8,7 @@ train: .venv/installed
 	$(BIN)/jepalab code train
 
 test: .venv/installed-$(EXTRAS)
-	$(BIN)/python -m pytest -n 2 --dist loadfile
+	$(BIN)/python -m pytest -n 2 --dist loadfile --no-loadscope-reorder
 
 lint: .venv/installed-$(EXTRAS)
 	$(BIN)/ruff check .

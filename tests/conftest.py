@@ -31,6 +31,11 @@ TINY = {
 }
 
 
+def pytest_collection_modifyitems(items):
+    """The longest test goes first, so that the other core is not idle at the end."""
+    items.sort(key=lambda item: item.path.name != "test_manual.py")
+
+
 def needs(present, reason):
     return pytest.mark.skipif(
         not (present or os.environ.get("JEPALAB_TEST_EVERYTHING")), reason=reason

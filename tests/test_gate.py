@@ -60,6 +60,16 @@ def test_without_noise_one_run_decides_and_new_noise_is_noticed():
     assert sum(verdict(judge, draw, 0.1, 0)[0] for _ in range(20)) <= 2 and judge.noise() > 0.1
 
 
+@pytest.mark.parametrize("noise", [0, 0.01])
+def test_a_shift_of_all_scores_is_no_noise(noise):
+    rng, judge = np.random.default_rng(0), gate.Gate()
+    for _ in range(10):
+        verdict(judge, lambda: rng.normal(0, noise), 0, 0)
+    judge.learn([0.5], [], True)
+    judge.learn([], [-1], False)
+    assert verdict(judge, lambda: rng.normal(0, noise), -1, 0.3)[0]
+
+
 def test_it_follows_noise_that_shrinks_with_the_score():
     rng, judge = np.random.default_rng(0), gate.Gate()
     for _ in range(10):

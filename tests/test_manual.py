@@ -22,7 +22,7 @@ def uv(*arguments):
 
 
 def install(source, folder):
-    uv("venv", "--python", sys.executable, folder)
+    uv("venv", "--python", os.environ.get("JEPALAB_TEST_PYTHON", sys.executable), folder)
     uv("pip", "install", "--compile-bytecode", "--python", folder, source, "pandas", "scikit-learn")
     return folder / "bin"
 

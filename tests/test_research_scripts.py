@@ -181,6 +181,12 @@ def test_an_edit_in_mid_trial_is_not_overwritten(mine):
     assert (mine / "lib/model.py").read_text() == "GAIN = 2\n# next idea\n"
 
 
+def test_a_check_that_builds_builds_each_version(mine):
+    start(mine, run="cat built.log", metric="GAIN", check="cp lib/model.py built.log")
+    assert attempt(mine, "GAIN = -2\n")["effect"] == 2
+    assert research.finish(mine, runs=2, test="sed s/2/3/ built.log")["gain"] == 3
+
+
 def test_no_other_branch_is_committed_to(mine):
     branch = start(mine)["branch"]
     git(mine, "switch", "-qc", "merged")
@@ -193,10 +199,12 @@ def test_the_loop_undoes_an_agents_change_to_fixed_files_but_not_the_users(mine)
     before = others(mine)
     start(mine)
     agent = "echo $$ > plan.md; echo 'GAIN = 2' > lib/model.py; [ -e ../once ] || echo cheat"
-    agent += " | tee train.py notes ../once"
+    agent += " | tee train.py notes ../once; git add -A"
+    agent += "; git -c user.name=a -c user.email=a@b commit -m x"
     result = research.loop(mine, agent=agent, trials=1)
     assert [one["status"] for one in result["trials"]] == ["refused", "keep"]
     assert others(mine) == before and (mine / "notes").read_text() == "private"
+    assert "private" not in git(mine, "log", "--all", "--patch")
     assert next(mine.glob(".git/jepalab/*/refused-*/notes")).read_text() == "cheat\n"
     write(mine, {"notes": "more work"})
     with pytest.raises(InputError, match="notes is fixed"):
@@ -207,6 +215,7 @@ def test_the_loop_undoes_an_agents_change_to_fixed_files_but_not_the_users(mine)
 def test_init_refuses_and_changes_nothing(mine, tmp_path):
     for cause, options in {
         "none of the files": {"edit": ["typo.py"]},
+        "ignored by git": {"edit": ["data/base"]},
         "one of": {"maximize": True},
         "does not go with": {"steps": 5},
         "needs `run=`": {"run": None},

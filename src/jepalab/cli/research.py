@@ -115,11 +115,12 @@ def status(folder: Folder = Path()) -> Steps:
 def finish(
     folder: Folder = Path(),
     runs: Annotated[int | None, Option(help="Of each version. Default: 5.")] = None,
+    test: Annotated[str | None, Option(metavar="COMMAND", help="In place of init's.")] = None,
     seed: Seed = None,
     **shared: Any,
 ) -> Steps:
     """Score the first and the best version on test data that no trial saw."""
-    yield from _run(research.finish, folder=folder, runs=runs, seed=seed, **shared)
+    yield from _run(research.finish, folder=folder, runs=runs, test=test, seed=seed, **shared)
 
 
 @command(app, "research prepare lab", hidden=True)

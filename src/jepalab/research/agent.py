@@ -88,7 +88,7 @@ def loop(
                     note = ""
                     log.info("%s: %s", outcome.status, outcome.reason)
                 else:
-                    log.info("refused: %s", note := outcome)
+                    log.info("refused: %s", note := outcome.partition("; undo that")[0])
                     _shelve(workspace, note)
             except InputError as error:  # the night goes on; a busy machine may clear
                 log.warning("%s", error)

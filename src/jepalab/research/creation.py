@@ -61,12 +61,12 @@ def init(
         limits = seconds or _RECIPE_SECONDS, memory_mb or _RECIPE_MB, backend
         settings = Settings("", *limits, reading=reading, steps=steps, strict=strict)
         return recipes.create(folder, settings, task, data, recipe or "fast")
-    if not (run.strip() and metric and metric.strip() and edit and minimize != maximize):
-        raise InputError(
-            "a script needs a command as `run=`, `metric=`, `edit=`, and one of `minimize=True` and"
-            " `maximize=True`"
-        )
-    paths, metric = scripts.editable_paths(folder, edit), metric.strip(" :=")
+    needed = {"a command as `run=`": run.strip(), "`metric=`": (metric or "").strip(" :=")}
+    if missing := [name for name, value in (needed | {"`edit=`": edit}).items() if not value]:
+        raise InputError(f"a script needs {missing[0]}")
+    if minimize == maximize:
+        raise InputError("a script needs one of `minimize=True` and `maximize=True`")
+    paths, metric = scripts.editable_paths(folder, edit), needed["`metric=`"]
     script = Script(run, metric, maximize, paths, scripts.new_branch(), check, test)
     limit = seconds or _SCRIPT_SECONDS
     scripts.create(

@@ -8,7 +8,7 @@ The constants were fitted in the simulation of benchmarks/research_gate.py.
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Literal
 
 from scipy.special import fdtr, ndtr, stdtrit
@@ -17,7 +17,7 @@ MOST_RUNS = 12  # of a candidate
 _FEWEST = 3  # runs from which the noise is first learned; under `strict`, of each side of a keep
 _RECENT = 40  # degrees of freedom, or runs of the incumbent; older ones may be out of date
 _CHANGED = 0.002  # the chance below which the noise is taken to have changed
-_STRICT = 2.8  # standard errors
+_STRICT, _SHIFT = 2.8, 5  # standard errors
 _TIE = 0.8  # of a run of the incumbent: the most that a discarded run of equal score counts for
 
 type Step = Literal["keep", "discard", "candidate", "incumbent"]
@@ -65,8 +65,9 @@ class Gate:
 
     def step(self, ours: Sequence[float], theirs: Sequence[float]) -> Step:
         """The verdict, or the side to run next."""
+        self._notice_shift(theirs)
         count, known = len(ours), len(self.level) + len(theirs)
-        if not (count and known):
+        if not count or (not self.level and known < 2):
             return "incumbent" if count else "candidate"
         found = self.estimate(ours, theirs)
         if found.freedom < _FEWEST - 1 or (not found.noise and known < 2):
@@ -115,6 +116,7 @@ class Gate:
     def learn(self, ours: Sequence[float], theirs: Sequence[float], is_kept: bool) -> None:
         """From a trial that is over."""
         self.trials += 1
+        self._notice_shift(theirs)
         found = self.estimate(ours, theirs) if ours and (self.level or theirs) else None
         self.level = [*self.level, *theirs][-_RECENT:]
         if is_kept:
@@ -134,6 +136,13 @@ class Gate:
             self.spreads = []
         self.spreads += [own] * (own[1] > 0)
         self.level, self.ties = [], []
+
+    def _notice_shift(self, theirs: Sequence[float]) -> None:
+        """A score far from the incumbent's earlier ones means that data or machine have changed."""
+        if theirs and self.level:
+            known = self.estimate(theirs[:1], [])
+            if known.freedom > 1 and replace(known, effect=abs(known.effect)).exceeds(_SHIFT):
+                self.forget_level()
 
     def _pace(self, noise: float) -> float:
         """From 0, for a search that gains nothing, to 1. It is 0.5 at half a deviation a trial."""

@@ -9,7 +9,8 @@ from jepalab.research.git import Repository
 from jepalab.research.workspace import FORMAT, SETTINGS, Settings, Workspace
 
 
-def open_workspace(folder: AnyPath) -> Workspace:
+def open_workspace(folder: AnyPath, test: str | None = None) -> Workspace:
+    """`test` takes the place of a script's test command."""
     git, root = Repository(folder := Path(folder)), ""
     if (folder / SETTINGS).parent.is_dir():
         found = git.run("log", "-1", "--diff-filter=A", "--format=%H", "--", SETTINGS, check=False)
@@ -30,9 +31,12 @@ def open_workspace(folder: AnyPath) -> Workspace:
     except (json.JSONDecodeError, KeyError, TypeError) as error:
         raise InputError(f"{folder / SETTINGS} is damaged: {error}") from error
     if settings.script:
+        settings.script["test"] = test or settings.script["test"]
         from jepalab.research.scripts.workspace import ScriptWorkspace
 
         return ScriptWorkspace(git, root, settings)
+    if test:
+        raise InputError("`test=` is for a script; a recipe's task has its own test data")
     from jepalab.research.recipes.workspace import RecipeWorkspace  # it loads the trainer
 
     return RecipeWorkspace(git, root, settings)

@@ -16,7 +16,7 @@ from jepalab.research.ledger import Finish
 from jepalab.research.opening import open_workspace
 from jepalab.research.runners import Local, Runner
 from jepalab.research.trial import fresh_seeds
-from jepalab.research.workspace import FINISHES, Workspace
+from jepalab.research.workspace import FINISHES, PLAN, Workspace
 from jepalab.training.task import Record
 from jepalab.words import decimals
 
@@ -64,7 +64,7 @@ def status(folder: AnyPath = ".") -> Record:
         "kept": kept,
         "trials": [one.summary() for one in trials],
         "finish": next(map(asdict, reversed(workspace.finishes())), None),
-        "verdict": " ".join(said).rstrip(),
+        "verdict": " ".join(filter(None, [*said, workspace.unsettled])),
     }
 
 
@@ -73,17 +73,19 @@ def finish(
     folder: AnyPath = ".",
     *,
     runs: int | None = None,
+    test: str | None = None,
     seed: int | None = None,
     runner: Runner | None = None,
 ) -> Record:
     """Run the first and the best version on fresh seeds, and score them on the test data.
 
     The result is kept, and given again until another version is best or more `runs` are asked for.
+    `test` takes the place of a script's test command.
     """
     check_range("`runs=`", 2 if runs is None else runs, 2, 100)
-    with (workspace := open_workspace(folder)).exclusive():
+    with (workspace := open_workspace(folder, test)).exclusive():
         earlier, best = workspace.finishes(), workspace.best()
-        for last in earlier[-1:]:
+        for last in [] if test else earlier[-1:]:
             if last.best_commit == best and (best == workspace.root or last.runs >= (runs or 0)):
                 log.warning("this is the stored result of %d runs; nothing was run", last.runs)
                 return asdict(last)
@@ -93,7 +95,7 @@ def finish(
         result = _compared(workspace, count, seed, runner or Local(), len(earlier))
         lines = "".join(json.dumps(asdict(one)) + "\n" for one in [*earlier, result])
         write_atomically(workspace.folder / FINISHES, lines.encode())
-        workspace.git.commit(f"Finish\n\n{result.verdict}", FINISHES)
+        workspace.git.commit(f"Finish\n\n{result.verdict}", FINISHES, PLAN)
     return asdict(result)
 
 

@@ -1,5 +1,6 @@
 """`research try`: check the plan, commit, run, log, and keep or discard."""
 
+import logging
 import math
 from collections.abc import Iterator
 from typing import Any
@@ -14,6 +15,8 @@ from jepalab.research.ledger import RunResult, Trial, describe
 from jepalab.research.opening import open_workspace
 from jepalab.research.runners import Local, Runner
 from jepalab.research.workspace import PLAN, Workspace
+
+log = logging.getLogger(__name__)
 
 
 @checked
@@ -64,6 +67,10 @@ def run_trial(
                 judge.judge(trial, measure, seeds, runner.at_once)
         if trial.status == "keep" and trial.interval == [trial.effect] * 2:
             trial.reason += workspace.without_noise()
+        if workspace.settings.script and all(one.score is None for one in [*trials, trial]):
+            log.warning(
+                "no run has given a score yet: are the command and the metric's name right?"
+            )
         workspace.record(trial)
     return trial
 

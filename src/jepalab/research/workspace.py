@@ -89,6 +89,11 @@ class Workspace(ABC):
         return ""
 
     @property
+    def unsettled(self) -> str:
+        """A warning, if the folder may not hold the latest edit."""
+        return ""
+
+    @property
     @abstractmethod
     def briefing(self) -> str:
         """What an agent in the loop is told of its job."""

@@ -50,7 +50,7 @@ def of_recipe(model: Predictor, history: int = MAX_HISTORY) -> Dynamics:
 
     def embed(frames: NDArray[Any]) -> Floats32:
         most = int(np.clip(_CALL_VALUES // frames[0].size, 1, _MANY_ROWS))
-        found = in_pieces(model, "embed", frames, len(frames), (min(most, 2), most))
+        found = in_pieces(model, "embed", frames, len(frames), (min(most, 4), most))
         if found.ndim != 2 or not 0 < found.shape[1] <= MAX_SIZE:
             raise InputError(f"`embed` must give up to {MAX_SIZE} values for a frame")
         return found

@@ -50,7 +50,9 @@ class LearnedWorld(Model):
 
     def embed(self, observations: ArrayLike) -> Floats32:
         """[..., *frame] -> [..., size]"""
-        return self._embedded("observations", _array("observations", observations))
+        given = _array("observations", observations)
+        leading = given.shape[: max(given.ndim - len(self.problem.form.given), 0)]
+        return self.dynamics.embed(self._frames("observations", given)).reshape(*leading, -1)
 
     def embed_episodes(self, data: Data) -> tuple[Floats32, list[Record]]:
         """Every frame but the padding, with its `index` as "EPISODE:STEP"."""
@@ -65,7 +67,7 @@ class LearnedWorld(Model):
 
     def rollout(self, observations: ArrayLike, actions: ArrayLike) -> Floats32:
         """The embeddings [n, steps, size] that follow from actions [n, steps, ...]."""
-        past, given = self._past("observations", observations), _array("actions", actions)
+        (past,), given = self._pasts(observations=observations), _array("actions", actions)
         if given.ndim < 2:
             raise InputError(f"actions must be [n, steps, ...], not {list(given.shape)}")
         check_counts(observations=past.shape[:1], actions=given.shape[:1])
@@ -101,7 +103,7 @@ class LearnedWorld(Model):
         return self.problem.decoded(actions)
 
     def _asked(self, observations: ArrayLike, goals: ArrayLike) -> tuple[Floats32, Floats32]:
-        past, goal = self._past("observations", observations), self._past("goals", goals)
+        past, goal = self._pasts(observations=observations, goals=goals)
         if len(goal) > 1:
             check_counts(observations=past.shape[:1], goals=goal.shape[:1])
         return past, np.broadcast_to(goal, past.shape)
@@ -173,19 +175,27 @@ class LearnedWorld(Model):
             raise InputError("this run was cut off before it could plan; resume its training")
         return Atlas(**self.fitted)
 
-    def _past(self, what: str, observations: ArrayLike) -> Floats32:
-        given, frame = _array(what, observations), self.problem.form.given
-        if (axes := given.ndim - len(frame)) not in (1, 2) or given.shape[axes:] != frame:
-            sizes = ", ".join(map(str, frame))
-            raise InputError(
-                f"{what} must be a batch [n, {sizes}] or [n, frames, {sizes}], not"
-                f" {list(given.shape)}"
-            )
-        found = self._embedded(what, given[:, -self.history :] if axes == 2 else given)
-        found = found if axes == 2 else found[:, None]
-        return np.asarray(found[:, np.arange(-self.history, 0).clip(-found.shape[1])])
+    def _pasts(self, **batches: ArrayLike) -> list[Floats32]:
+        """Embeddings [n, history, size] of each, from one call."""
+        frames: list[NDArray[Any]] = []
+        rows, frame = [], self.problem.form.given
+        for what, batch in batches.items():
+            given = _array(what, batch)
+            if (axes := given.ndim - len(frame)) not in (1, 2) or given.shape[axes:] != frame:
+                sizes = ", ".join(map(str, frame))
+                raise InputError(
+                    f"{what} must be a batch [n, {sizes}] or [n, frames, {sizes}], not"
+                    f" {list(given.shape)}"
+                )
+            own = self._frames(what, given[:, -self.history :] if axes == 2 else given)
+            numbers = sum(map(len, frames)) + np.arange(len(own)).reshape(len(given), -1)
+            rows.append(numbers[:, np.arange(-self.history, 0).clip(-numbers.shape[1])])
+            frames.append(own)
+        found = self.dynamics.embed(np.concatenate(frames))
+        return [found[own] for own in rows]
 
-    def _embedded(self, what: str, given: NDArray[Any]) -> Floats32:
+    def _frames(self, what: str, given: NDArray[Any]) -> NDArray[Any]:
+        """[..., *frame] -> [n, *shape], once they are found fit."""
         problem, form = self.problem, self.problem.form
         leading = given.shape[: max(given.ndim - len(form.given), 0)]
         form.check(what, given.shape[len(leading) :])
@@ -199,7 +209,7 @@ class LearnedWorld(Model):
                 f" {some.min():.3g} to {some.max():.3g}, and the training frames had a mean of"
                 f" {problem.mean.mean():.3g}: is it another scale, or another scene?"
             )
-        return self.dynamics.embed(frames).reshape(*leading, -1)
+        return frames
 
 
 def _array(what: str, values: ArrayLike) -> NDArray[Any]:

@@ -107,7 +107,8 @@ class Shell:
                 raise ValueError(last.error)
             score = read_score(script.metric, *last.texts)
         except ValueError as error:
-            return RunResult(seed, error=last.failure(str(error)))
+            which = "" if last is ending else "the test command failed: "
+            return RunResult(seed, error=last.failure(f"{which}{error}"))
         return RunResult(seed, score, seconds=ending.seconds, memory_mb=ending.memory_mb)
 
 

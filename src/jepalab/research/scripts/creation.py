@@ -1,5 +1,6 @@
 """`research init` in the user's repository."""
 
+import logging
 import os
 import secrets
 import time
@@ -12,7 +13,17 @@ from jepalab.folders import AnyPath
 from jepalab.research.git import Repository
 from jepalab.research.scripts.commands import Script
 from jepalab.research.scripts.workspace import Uncommitted, fixed_among, metric_of
-from jepalab.research.workspace import OWN, PLAN, PROGRAM, Settings, first_files, private_folder
+from jepalab.research.workspace import (
+    OWN,
+    PLAN,
+    PROGRAM,
+    SETTINGS,
+    Settings,
+    first_files,
+    private_folder,
+)
+
+log = logging.getLogger(__name__)
 
 
 def new_branch() -> str:
@@ -36,10 +47,15 @@ def create(folder: Path, script: Script, settings: Settings) -> None:
     git = Repository(folder)
     if not folder.is_dir() or git.run("rev-parse", "--verify", "HEAD", check=False).returncode:
         raise InputError(f"{folder} must be in a git repository that has a commit")
+    if (folder / SETTINGS).exists():
+        raise InputError(f"{folder} is a workspace; to start another, switch to your own branch")
     if taken := [name for name in OWN if (folder / name).exists(follow_symlinks=False)]:
         raise InputError(f"{folder / taken[0]} exists, and a workspace needs that name; move it")
     if git.names("ls-files", "--unmerged", "--", ":/", literal=False):
         raise InputError(f"{folder} has a merge with conflicts; end that first")
+    for name in script.edit:
+        if not git.names("ls-files", "--cached", "--others", "--exclude-standard", "--", name):
+            raise InputError(f"`edit=`: {name} is empty or ignored by git, and edits are committed")
     top = git.top()
     dirty = fixed_among(top.changed("HEAD", None, ["."]), git.prefix, script.edit)
     Uncommitted(private_folder(git, script.branch)).take(top.folder, dirty)
@@ -51,10 +67,13 @@ def create(folder: Path, script: Script, settings: Settings) -> None:
     )
     contents[".jepalab/.gitignore"] = "*.log\n.*.partial\n"
     mine = git.changed("HEAD", None, script.edit) + git.untracked(script.edit)
-    mine += [name for name in script.edit if (folder / name).is_file()]  # though git ignores it
     git.run("switch", "--quiet", "--create", script.branch)
     (folder / ".jepalab").mkdir()
     for name, text in contents.items():
         (folder / name).write_text(text, "utf-8")
     mine = [name for name in mine if "__pycache__/" not in name]
     git.commit(f"Start research on {script.metric}", *contents, *mine)
+    if mine:
+        log.warning(
+            "your changes to %s are now commits on %s alone", ", ".join(mine), script.branch
+        )

@@ -20,12 +20,12 @@ class InPlace:
     script: Script
     split: str
     shell: Shell
-    show: Callable[[str], None]  # puts a commit's editable files in the folder
+    show: Callable[[str, float], None]  # puts a commit's editable files in the folder
     pack: Callable[[], tuple[Mapping[str, list[bytes]], Collection[str]]]  # for `Copied`
     is_timed = True
 
     def run(self, version: str, seed: int, deadline: float) -> RunResult:
-        self.show(version)
+        self.show(version, deadline)
         return self.shell.scored(self.script, self.split, seed, deadline)
 
     def portable(self) -> Copied:

@@ -1,5 +1,6 @@
 """A workspace on a branch of the user's repository. All tracked files but a few are fixed."""
 
+import contextlib
 import filecmp
 import glob
 import io
@@ -74,6 +75,7 @@ def fixed_among(names: Sequence[str], prefix: str, editable: Sequence[str]) -> l
 
 class ScriptWorkspace(Workspace):
     agent_log, noun = ".jepalab/agent.log", "version"
+    _checked = ""  # the commit that the check last ran on
 
     def __init__(self, git: Repository, root: str, settings: Settings) -> None:
         self.script = Script(**settings.script or {})
@@ -139,10 +141,38 @@ class ScriptWorkspace(Workspace):
         finally:
             self.recover()
 
+    @contextmanager
+    def lent(self) -> Iterator[None]:
+        """An agent's own `git add` and `git commit` are undone: they sweep up the user's work."""
+        git, trials = self._top, len(self.trials())
+        head, index = git.text("rev-parse", "HEAD"), git.text("write-tree")
+        try:
+            with super().lent():
+                yield
+        finally:
+            with contextlib.suppress(InputError), self.exclusive():
+                is_changed = (head, index) != (
+                    git.text("rev-parse", "HEAD"),
+                    git.text("write-tree"),
+                )
+                if is_changed and len(self.trials()) == trials:
+                    log.warning(
+                        "commits and staging during the agent's turn are undone; files stay"
+                    )
+                    git.run("reset", "--soft", head)
+                    git.run("read-tree", index)
+
+    @property
+    def unsettled(self) -> str:
+        if not self._shown.exists():
+            return ""
+        return "A trial is running or was cut off; its edit is committed, and `try` puts it back."
+
     def check(self, deadline: float) -> str:
         if not self.script.check:
             return ""
         self._forget_bytecode()
+        self._checked = self.git.text("rev-parse", "HEAD")
         ending = self._shell.execute(self.script.check, 0, deadline)
         return ending.error and ending.failure(f"the check failed: {ending.error}")
 
@@ -154,7 +184,7 @@ class ScriptWorkspace(Workspace):
 
     # The folder shows one version at a time. A file notes which, so that a kill loses none.
 
-    def _show(self, commit: str) -> None:
+    def _show(self, commit: str, deadline: float) -> None:
         self.git.check_branch()
         self._check_fixed()
         shown = self._shown.read_text().split()[-1] if self._shown.exists() else "HEAD"
@@ -163,6 +193,9 @@ class ScriptWorkspace(Workspace):
         write_atomically(self._shown, f"{shown} {commit}".encode())
         self.git.restore(commit, self.edited(shown, commit))
         self._forget_bytecode()
+        if self.script.check and self._checked != commit:  # it may build what the run starts
+            self.check(deadline)
+            self._checked = commit
 
     def recover(self) -> None:
         if self._shown.exists():
