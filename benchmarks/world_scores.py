@@ -24,15 +24,16 @@ from jepalab.machine import usable_cores
 
 os.environ["SDL_VIDEODRIVER"] = "dummy"
 ROOM, SIZE, TOGETHER = "stable_worldmodel:swm/TwoRoom-v1", 32, 20
-FIRST = 10  # seed and layout; the design used lower ones
+MAZES = ("maze", "flicker")
+FIRST = 20  # seed and layout; the design used lower ones
 
 
 def recorded(folder, name, seed):
     """Each seed has its own maze. The other two take minutes to record, so their seeds share."""
-    if not (path := folder / f"{name}-{seed if name in ('maze', 'flicker') else 0}.npz").exists():
+    if not (path := folder / f"{name}-{seed if name in MAZES else 0}.npz").exists():
         env, how = {
             "room": (ROOM, {"episodes": 600}),
-            "pendulum": ("Pendulum-v1", {"episodes": 200, "steps": 200}),
+            "pendulum": ("Pendulum-v1", {"episodes": 400, "steps": 200}),
         }.get(name, ("maze", {"options": maze_options(name, seed)}))
         jepalab.record(env, out=path, pixels=True, size=SIZE, seed=FIRST + seed, **how)
     return path
@@ -141,14 +142,15 @@ def main(folder, stages, seeds, trials):
     names = list(dict.fromkeys(name for name, *_ in TESTS.values()))
     folder.mkdir(exist_ok=True)
     with ProcessPoolExecutor(usable_cores(), get_context("spawn")) as pool:
-        for seed in seeds if "record" in stages else ():
-            list(pool.map(partial(recorded, folder, seed=seed), names))
+        if "record" in stages:
+            cases = [(x, seed) for x in names for seed in (seeds if x in MAZES else [0])]
+            list(pool.map(partial(recorded, folder), *zip(*cases, strict=True)))
         for name in names if "train" in stages else ():
+            train = partial(jepalab.train, seconds=60 if name == "pendulum" else 30)
             results = [
-                jepalab.train(recorded(folder, name, x), seed=x, out=folder / f"{name}-{x}")
-                for x in seeds
+                train(recorded(folder, name, x), seed=x, out=folder / f"{name}-{x}") for x in seeds
             ]
-            keys = [key for key in results[0] if key.endswith(("_pct", "_seconds", "_mb"))]
+            keys = [key for key in results[0] if key.endswith(("_pct", "_seconds"))]
             show(name, results, *keys)
         for name in names if "act" in stages else ():
             found = [act_milliseconds(folder / f"{name}-0", recorded(folder, name, 0))]

@@ -5,17 +5,22 @@ episodes become landmarks, and every observed step counts as a move from one lan
 The distance between two is minus the logarithm of the chance that the recorded play leads from one
 to the other, discounted for each step. That is a shortest path, softened: a route that was seen
 often is worth more than one that was seen once, which may be an error.
+
+Such a path is too hopeful where momentum matters, since every rounding to a landmark is a free
+push. So the predictor corrects it: a landmark is never nearer than its best action leads to.
 """
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, lru_cache
 
 import numpy as np
 from numpy.typing import NDArray
+from scipy.sparse import csr_array
 
 from jepalab import linear
 from jepalab.arrays import Floats32
+from jepalab.data.episodes.landmarks import nearest, spread_out, squared_distances
 from jepalab.data.episodes.reading import Episodes
 from jepalab.data.items import Indices
 
@@ -23,6 +28,9 @@ Rollout = Callable[[Floats32, Floats32], Floats32]  # [n, history, size], [n, st
 
 _LANDMARKS, _CANDIDATES, _SAMPLE = 2**11, 2**14, 2**12  # moments; the first sets the table's size
 _DISCOUNT = 0.5  # 0 would give shortest paths, and 1 would not care how long a route is
+_ACTIONS, _HOLD = 8, 3  # that are tried from each landmark, and their steps
+_ROUNDS = 16  # of correction, each of which looks `_HOLD` steps farther
+_GOALS = 1024  # whose distances are remembered
 _GAP = 0.6  # between landmarks at least, over the usual difference that one action makes
 _BLUR = 0.6  # of the distances between landmarks, over their spacing
 _ENDS = 4  # landmarks around a goal, through any of which it is reached
@@ -38,6 +46,8 @@ class Atlas:
     landmarks: Floats32  # [landmarks, axes], as places
     moves: NDArray[np.int32]  # [moves, 3]: from which landmark, to which, how often
     scales: Floats32  # the landmarks' spacing, and how far a step moves a place
+    outcomes: NDArray[np.int32]  # [actions, landmarks, ends]: the landmarks around each prediction
+    shares: Floats32  # of those
 
     def places(self, past: Floats32) -> Floats32:
         """[..., history, size] -> [..., axes]"""
@@ -67,6 +77,24 @@ class Atlas:
         distances[~is_joined] = distances[is_joined].max() + 1
         return np.asarray(distances, np.float32)
 
+    @cached_property
+    def _steps_to(self) -> Callable[[tuple[int, ...]], Floats32]:
+        """From every landmark to the nearest of a few."""
+        steps, (actions, count, ends) = self.steps, self.outcomes.shape
+        rows = np.arange(actions * count + 1) * ends
+        entries = self.shares.ravel(), self.outcomes.ravel(), rows
+        led_to = csr_array(entries, (actions * count, count))
+
+        @lru_cache(_GOALS)
+        def corrected(goal: tuple[int, ...]) -> Floats32:
+            found = least = steps[:, goal].min(axis=1)
+            for _ in range(_ROUNDS):
+                best = _HOLD + (led_to @ found).reshape(actions, count).min(axis=0)
+                found = np.where(least > _HOLD, np.maximum(least, best), least)
+            return np.asarray(found)
+
+        return corrected
+
     def judge(self, now: Floats32, goals: Floats32, horizon: int) -> Callable[[Floats32], Floats32]:
         """From places [n, axes], a function of places [n, m, axes] that may soon follow `now`.
 
@@ -74,18 +102,15 @@ class Atlas:
         steps from `now` count, so a prediction that strays through a wall gains nothing.
         """
         spacing, stride = self.scales
-        from_now = self.steps[_nearest(now, self.landmarks)]
+        from_now = self.steps[nearest(now, self.landmarks)]
         count = min(_NEAR * horizon, len(self.landmarks))
         near = np.argpartition(from_now, count - 1, axis=1)[:, :count]
         landmarks = self.landmarks[near]
-        to_goal = np.sqrt(_squared_distances(goals, self.landmarks))
-        ends = np.argsort(to_goal, axis=1)[:, :_ENDS]
-        last = np.take_along_axis(to_goal, ends, axis=1)[:, None] / stride
-        left = (self.steps[near[:, :, None], ends[:, None]] + last).min(axis=2)
+        ends = np.sort(_around(squared_distances(goals, self.landmarks))).tolist()
+        left = np.take_along_axis(np.array([self._steps_to(tuple(x)) for x in ends]), near, axis=1)
 
         def steps_left(places: Floats32) -> Floats32:
-            logits = _squared_distances(places, landmarks) / (-2 * (_BLUR * spacing) ** 2)
-            weights = np.exp(np.maximum(logits - logits.max(axis=2, keepdims=True), -30))
+            weights = _weights(squared_distances(places, landmarks), spacing)
             found = (weights @ left[..., None])[..., 0] / weights.sum(axis=2)
             # Landmarks are too coarse for the last two steps, where a straight line is right.
             straight = np.linalg.norm(places - goals[:, None], axis=2) / stride
@@ -117,40 +142,36 @@ def fit_atlas(
         rollout(some, actions[rng.integers(len(actions), size=(_SAMPLE, 1))]) for _ in "ab"
     )
     effect = np.linalg.norm((one - other)[:, 0] @ projection[-one.shape[2] :], axis=1).mean()
-    candidates = places[rng.permutation(moments)[:_CANDIDATES]]
-    landmarks = candidates[_spread_out(candidates, _GAP * effect)]
-    apart = np.partition(_squared_distances(landmarks, landmarks), len(landmarks[:2]) - 1, axis=1)
+    candidates = rng.permutation(moments)[:_CANDIDATES]
+    chosen = candidates[spread_out(places[candidates], _LANDMARKS, _GAP * effect)]
+    landmarks = places[chosen]
+    apart = np.partition(squared_distances(landmarks, landmarks), len(landmarks[:2]) - 1, axis=1)
     spacing = np.sqrt(np.median(apart[:, :2].max(axis=1)))
     stride = np.quantile(np.linalg.norm(places[going + 1] - places[going], axis=1), 0.9)
 
-    cells = _nearest(places, landmarks)
+    cells = nearest(places, landmarks)
     pairs, counts = np.unique(cells[going] * len(landmarks) + cells[going + 1], return_counts=True)
     moves = np.stack([*np.divmod(pairs, len(landmarks)), counts], axis=1).astype(np.int32)
     scales = np.maximum([spacing, max(stride, spacing)], 1e-9).astype(np.float32)
-    return Atlas(projection, landmarks, moves, scales)
+
+    outcomes, shares, tried = [], [], actions[rng.integers(len(actions), size=_SAMPLE)]
+    for action in tried[spread_out(tried, _ACTIONS, 0)]:
+        held = np.broadcast_to(action, (len(chosen), _HOLD, len(action)))
+        path = np.hstack([past[chosen], rollout(past[chosen], held)])[:, -history:]
+        squares = squared_distances(path.reshape(len(path), -1) @ projection, landmarks)
+        outcomes.append(_around(squares).astype(np.int32))
+        weights = _weights(np.take_along_axis(squares, outcomes[-1], axis=1), scales[0])
+        shares.append(weights / weights.sum(axis=1, keepdims=True))
+    return Atlas(projection, landmarks, moves, scales, np.array(outcomes), np.array(shares))
 
 
-def _squared_distances(a: Floats32, b: Floats32) -> Floats32:
-    squares = (a * a).sum(axis=-1)[..., None] + (b * b).sum(axis=-1)[..., None, :]
-    return np.asarray(np.maximum(squares - 2 * a @ b.swapaxes(-1, -2), 0))
+def _around(squares: Floats32) -> Indices:
+    """The few nearest landmarks, from the squared distances to all."""
+    count = min(_ENDS, squares.shape[1])
+    return np.argpartition(squares, count - 1, axis=1)[:, :count]
 
 
-def _nearest(places: Floats32, landmarks: Floats32) -> Indices:
-    half = (landmarks * landmarks).sum(axis=1) / 2
-    chunks = np.array_split(places, len(places) // 128 + 1)
-    return np.concatenate([(x @ landmarks.T - half).argmax(axis=1) for x in chunks])
-
-
-def _spread_out(points: Floats32, gap: float) -> list[int]:
-    """Each next point is the farthest from those chosen, until none is farther than `gap`."""
-    points = np.asfortranarray(points - points.mean(axis=0))
-    chosen, gaps = [0], np.full(len(points), np.inf, np.float32)
-    squares = (points * points).sum(axis=1)
-    least = max(gap**2, 1e-5 * squares.mean())  # below that, rounding decides
-    while len(chosen) < _LANDMARKS:
-        last = chosen[-1]
-        np.minimum(gaps, squares + squares[last] - points @ (2 * points[last]), out=gaps)
-        if gaps[farthest := int(gaps.argmax())] <= least:
-            break
-        chosen.append(farthest)
-    return chosen
+def _weights(squares: Floats32, spacing: float) -> Floats32:
+    """Of landmarks at these squared distances, for a mean over them."""
+    logits = squares / (-2 * (_BLUR * spacing) ** 2)
+    return np.asarray(np.exp(np.maximum(logits - logits.max(axis=-1, keepdims=True), -30)))

@@ -44,7 +44,7 @@ class EpisodeTask(Task):
     recipes = {"fast": "jepalab.data.recipes.episodes.fast"}  # noqa: RUF012
     default_seconds = {"fast": 30}  # noqa: RUF012
     open_modules = ("jepalab.nn", "jepalab.data.episodes.batches")
-    closing_seconds = 1.5
+    closing_seconds = 2.0
     trained_on = ""
 
     def __init__(self, data: Data = (), size: int | None = None, sealed: bool = False) -> None:

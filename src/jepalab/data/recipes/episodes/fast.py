@@ -16,14 +16,14 @@ from jepalab.nn.tree import tree_map
 
 @dataclass(frozen=True)
 class Settings:
-    batch: int = 128
+    batch: int = 96
     shards: int = 2  # parts of a batch, each with its own negatives and, on a CPU, its own core
     history: int = 2  # frames that a prediction starts from
-    horizon: int = 4  # steps that it is trained to look ahead
+    horizon: int = 6  # steps that it is trained to look ahead
     width: int = 128  # of the encoder
     size: int = 16  # of an embedding
     hidden: int = 128  # the predictor's width
-    sharpness: float = 8.0
+    sharpness: float = 2.0  # more would curl the embedding up, which makes planning worse
     pull: float = 8.0  # toward the target; picking it out would let a prediction drift off the data
     near: float = 1.0  # frames that are near in time are to be near, or far places may look alike
     rate: float = 0.02
