@@ -147,7 +147,6 @@ class Task(ABC):
     paths: Sequence[Path] = ()  # of the user's data
     trained_on: str  # if it is unpacked: the `digest` that its data had
     fitting_seconds = 0.0  # that `problem` spent on fitting to the data; they go on the clock
-    closing_seconds = 0.0  # of the budget, kept back for `close`
 
     def __init__(self, paths: Sequence[Path] = ()) -> None:
         self.paths = [path.resolve() for path in paths]
@@ -181,6 +180,11 @@ class Task(ABC):
     def model(self, recipe: Recipe, backend: Backend, seed: int) -> Model:
         """An untrained one."""
         return Model(recipe, backend, self.problem(), seed)
+
+    @property
+    def closing_seconds(self) -> float:
+        """Of the budget, kept back for `close`."""
+        return 0
 
     def close(self, model: Model) -> None:  # noqa: B027
         """Put in `model.fitted` what needs the trained state. This is on the clock."""

@@ -26,6 +26,7 @@ from jepalab.training.recipe import Predictor, Recipe
 from jepalab.training.task import Evaluation, Metric, Record, Review, Score, Task, Tensors
 
 _CURVE_SHARE = 4  # a point of the learning curve embeds several frames for each moment
+_CLOSING_RATE = 25_000  # frames a second that an atlas is fitted to, on a slow core
 _STORED = ("mean", "scale", "axes", "actions")
 
 
@@ -44,7 +45,6 @@ class EpisodeTask(Task):
     recipes = {"fast": "jepalab.data.recipes.episodes.fast"}  # noqa: RUF012
     default_seconds = {"fast": 30}  # noqa: RUF012
     open_modules = ("jepalab.nn", "jepalab.data.episodes.batches")
-    closing_seconds = 2.0
     trained_on = ""
 
     def __init__(self, data: Data = (), size: int | None = None, sealed: bool = False) -> None:
@@ -107,6 +107,10 @@ class EpisodeTask(Task):
         problem, training = self.problem(), self.parts["training"]
         frames = training.frames if getattr(s, "raw", False) else self.components
         return draws(problem, training, frames, s.history, s.horizon, size, seed)
+
+    @property
+    def closing_seconds(self) -> float:
+        return 1 + len(self.parts["training"].frames) / _CLOSING_RATE
 
     def close(self, model: Any) -> None:
         model.fit_atlas(self.parts["training"])
