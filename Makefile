@@ -25,5 +25,5 @@ $(BIN)/pip:
 	touch $@
 
 .venv/installed-$(EXTRAS): pyproject.toml | $(BIN)/pip
-	$(BIN)/python -m pip install --quiet --editable '.[$(EXTRAS)]'
+	$(BIN)/python -m pip install --quiet --no-compile --editable '.[$(EXTRAS)]'
 	touch $@ .venv/installed

@@ -1,5 +1,6 @@
 import importlib.util
 import json
+import logging
 import os
 import shutil
 import sys
@@ -34,6 +35,12 @@ TINY = {
 def pytest_collection_modifyitems(items):
     """The longest test goes first, so that the other core is not idle at the end."""
     items.sort(key=lambda item: item.path.name != "test_manual.py")
+
+
+@pytest.fixture(autouse=True)
+def quiet_logs():
+    """The command turns notes on for its process, which must not reach later tests."""
+    logging.getLogger("jepalab").setLevel(logging.NOTSET)
 
 
 def needs(present, reason):

@@ -21,9 +21,9 @@ def uv(*arguments):
     subprocess.run([sys.executable, "-m", "uv", "--quiet", *arguments], check=True)
 
 
-def install(source, folder):
+def install(source, folder, *others):
     uv("venv", "--python", os.environ.get("JEPALAB_TEST_PYTHON", sys.executable), folder)
-    uv("pip", "install", "--compile-bytecode", "--python", folder, source, "pandas", "scikit-learn")
+    uv("pip", "install", "--no-compile-bytecode", "--python", folder, source, *others)
     return folder / "bin"
 
 
@@ -40,8 +40,11 @@ def test_links_lead_somewhere(page):
 @pytest.mark.installed
 def test_the_manual_with_a_wheel_in_a_read_only_folder(project, tmp_path):
     uv("build", "--wheel", "--out-dir", tmp_path, ROOT)
-    programs = install(next(tmp_path.glob("*.whl")), tmp_path / "an environment")
+    programs = install(
+        next(tmp_path.glob("*.whl")), tmp_path / "an environment", "pandas", "scikit-learn"
+    )
     package = next(programs.parent.glob("lib/*/site-packages/jepalab"))
+    subprocess.run([programs / "python", "-m", "compileall", "-q", package], check=True)
     before = set(package.rglob("*"))
     subprocess.run(["chmod", "-R", "a-w", package], check=True)
     (work := tmp_path / "my work").mkdir()
