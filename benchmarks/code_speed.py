@@ -5,49 +5,44 @@ clock; PyTorch is handed ready tensors.
 """
 
 import argparse
-import time
+from itertools import cycle
 
 import numpy as np
 import torch
 import torch_peer
 from measure import show, train_for
+from torch_peer import DEVICE, MODES
 
 from jepalab.code.batches import Batch, WindowBatches
 from jepalab.code.synthetic.tasks import MaskTask
 
-MODES = ("eager", "compiled")
+PEERS = {"fast": torch_peer.Fast, "classic": torch_peer.Classic}
 
 
-def torch_rate(step, batches, seconds):
-    began, steps = time.perf_counter(), 0
-    while (elapsed := time.perf_counter() - began) < seconds:
-        step(batches[steps % len(batches)])
-        steps += 1
-    return steps * len(batches[0].context) / elapsed
-
-
-def compare(name, peer, seeds, seconds):
+def compare(name, seeds, seconds):
     model, _ = train_for(0.01, name)
-    s, problem = model.recipe.settings, model.problem
+    s, problem, peer = model.recipe.settings, model.problem, PEERS[name]
     block = WindowBatches(MaskTask().stream, s.batch, None, 0).block(0)
     tensors = [torch.from_numpy(x if x.dtype == np.float32 else x.astype(np.int64)) for x in block]
-    batches = [Batch(*fields) for fields in zip(*tensors, strict=True)]
-    steps = {mode: torch_peer.trainer(peer(s, problem), mode == "compiled") for mode in MODES}
-    for step in steps.values():
-        for batch in batches[:3]:
-            step(batch)
-    results = []
+    batches = cycle(Batch(*fields) for fields in zip(*(x.to(DEVICE) for x in tensors), strict=True))
+
+    def training(mode):
+        step = torch_peer.trainer(peer(s, problem).to(DEVICE), mode)
+
+        def work():
+            step(next(batches))
+            return s.batch
+
+        return work
+
+    works, results = {mode: training(mode) for mode in MODES}, []
+    for work in [*works.values()] * 3:
+        work()
     for seed in range(seeds):
         clock = train_for(seconds, name, seed)[1].clock
-        ours = clock.steps * s.batch / clock.seconds
-        theirs = {mode: torch_rate(step, batches, seconds) for mode, step in steps.items()}
-        ratio = ours / max(theirs.values())
-        results.append({"jepalab": ours, **theirs, "ratio": ratio})
-    sizes = (
-        model.num_params,
-        sum(p.numel() for p in peer(s, problem).parameters() if p.requires_grad),
-    )
-    show(f"{name} (weights {sizes})", results, *results[0])
+        results.append(torch_peer.ratios(clock.steps * s.batch / clock.seconds, works, seconds))
+    theirs = sum(p.numel() for p in peer(s, problem).parameters() if p.requires_grad)
+    show(f"{name} (weights {model.num_params}, {theirs})", results, *results[0])
 
 
 if __name__ == "__main__":
@@ -55,5 +50,5 @@ if __name__ == "__main__":
     parser.add_argument("--seeds", type=int, default=5)
     parser.add_argument("--seconds", type=float, default=3)
     options = parser.parse_args()
-    compare("fast", torch_peer.Fast, options.seeds, options.seconds)
-    compare("classic", torch_peer.Classic, options.seeds, options.seconds)
+    for recipe in PEERS:
+        compare(recipe, options.seeds, options.seconds)

@@ -5,25 +5,20 @@ standardising of batches; PyTorch is handed ready tensors. It needs torch.
 """
 
 import argparse
-import time
-from contextlib import nullcontext
-from itertools import product
 
 import numpy as np
 import torch
-from measure import show
+from measure import rate, show, train_for
 from torch import nn
 from torch.nn import functional as F
+from torch_peer import DEVICE, MODES, in_mode, ratios
 
 from jepalab.data import splits
 from jepalab.data.items import Reading
 from jepalab.data.task import task_on
-from jepalab.nn.backend import get_backend
-from jepalab.training.learner import Learner
-from jepalab.training.loop import Clock
-from jepalab.training.recipe import Recipe, find_recipe
 
-EMBEDDED, CHUNK = 4096, 128
+SHAPES = {"images": (32, 32, 3), "series": (256, 1)}
+EMBEDDED, CHUNK = (2**15, 2**12) if DEVICE == "cuda" else (2**12, 2**7)
 
 
 class Peer(nn.Module):
@@ -68,10 +63,10 @@ class Peer(nn.Module):
 
     def views(self, x):
         x = x.repeat_interleave(self.s.views, 0)
-        n, u = len(x), torch.rand(8, len(x), 1, 1)
+        n, u = len(x), torch.rand(8, len(x), 1, 1, device=DEVICE)
         if not self.is_image:
             rows = int(x.shape[2] * self.s.crop)
-            along = torch.linspace(0, 1, rows)
+            along = torch.linspace(0, 1, rows, device=DEVICE)
             span = rows * (0.9 + 0.2 * u[0])
             at = (u[1] * (x.shape[2] - 2 - span) + span * along).expand(n, x.shape[1], rows)
             y = torch.lerp(x.gather(2, at.long()), x.gather(2, at.long() + 1), at.frac())
@@ -81,13 +76,15 @@ class Peer(nn.Module):
                 + (y - mean) * kept * (0.5 + u[4])
                 + x.std(2, keepdim=True) * (u[5] + u[6] * along)
             )
-        side, steps = 0.4 + 0.4 * u[0], torch.linspace(-1, 1, x.shape[2] // 2)
+        side, steps = 0.4 + 0.4 * u[0], torch.linspace(-1, 1, x.shape[2] // 2, device=DEVICE)
         across = side * steps * (u[1] - 0.5).sign() + (1 - side) * (2 * u[2] - 1)
         down = side * steps[:, None] + (1 - side) * (2 * u[3] - 1)
         grid = torch.stack(torch.broadcast_tensors(across, down), -1)
         y, u = F.grid_sample(x, grid, align_corners=False), u[..., None]
         grey = y.mean(1, keepdim=True)
-        y = grey + (u[4] > 0.2) * ((y - grey) * (0.5 + u[5]) + 0.3 * torch.randn(n, 3, 1, 1))
+        y = grey + (u[4] > 0.2) * (
+            (y - grey) * (0.5 + u[5]) + 0.3 * torch.randn(n, 3, 1, 1, device=DEVICE)
+        )
         return (y * (0.5 + u[6]) + u[7]).contiguous(memory_format=torch.channels_last)
 
     def forward(self, x):
@@ -100,66 +97,46 @@ class Peer(nn.Module):
         return -logits.log_softmax(3).diagonal(dim1=2, dim2=3).mean()
 
 
-def contestants(model, x):
-    """For each way to run PyTorch, a step of training and one of embedding, with their sizes."""
-    for compiled, rounded in product((False, True), repeat=2):
-        peer = Peer(model)
-        peer = peer.to(memory_format=torch.channels_last) if peer.is_image else peer
-        # AdamW is less work than the recipe's Muon, which favours PyTorch.
-        optimiser = torch.optim.AdamW(peer.parameters(), fused=True)
-        loss, embed = (
-            torch.compile(f, dynamic=False) if compiled else f for f in (peer, peer.embed)
-        )
-        precision = (lambda: torch.autocast("cpu")) if rounded else nullcontext
+def contestant(model, x, mode):
+    """A step of training and one of embedding, each of which gives its number of items."""
+    peer = Peer(model).to(DEVICE)
+    peer = peer.to(memory_format=torch.channels_last) if peer.is_image else peer
+    # AdamW is less work than the recipe's Muon, which favours PyTorch.
+    optimiser = torch.optim.AdamW(peer.parameters(), fused=True)
+    loss, embed = in_mode(peer, mode), in_mode(peer.embed, mode)
+    batch = x[: model.recipe.settings.batch].to(DEVICE)
 
-        def step(loss=loss, optimiser=optimiser, precision=precision):
-            with precision():
-                value = loss(x[: model.recipe.settings.batch])
-            optimiser.zero_grad()
-            value.backward()
-            optimiser.step()
-            return model.recipe.settings.batch
+    def step():
+        optimiser.zero_grad()
+        loss(batch).backward()
+        optimiser.step()
+        return len(batch)
 
-        def embed_some(embed=embed, precision=precision):
-            with torch.no_grad(), precision():
-                return len(embed(x[:CHUNK]))
+    @torch.no_grad()
+    def embed_some():
+        return len(embed(x[:CHUNK].to(DEVICE)).cpu())
 
-        yield ("compiled" if compiled else "eager") + " bfloat16" * rounded, step, embed_some
+    return step, embed_some
 
 
-def rate(work, seconds):
-    began, items = time.perf_counter(), 0
-    while (elapsed := time.perf_counter() - began) < seconds:
-        items += work()
-    return items / elapsed
-
-
-def compare(data, rounds, seconds):
-    task = task_on(data, Reading())
+def compare(kind, rounds, seconds):
+    data = np.random.default_rng(0).integers(256, size=(EMBEDDED, *SHAPES[kind]), dtype=np.uint8)
+    data = data if kind == "images" else data.astype(np.float32)
+    task = task_on(data, Reading(kind=kind))
     task.parts = {"training": splits.whole(task.items)}
-    recipe = Recipe(find_recipe("fast", task.recipes), task.preset(), {})
-    model = task.model(recipe, get_backend("jax"), 0)
-    peers = list(
-        contestants(model, torch.from_numpy(model.problem.standardised(data)).movedim(-1, 1))
-    )
-    for work in [lambda: model.embed(data), *(x for _, *both in peers for x in both)] * 3:
+    model, _ = train_for(0.01, "fast", task=task)
+    x, steps, embeds = torch.from_numpy(model.problem.standardised(data)).movedim(-1, 1), {}, {}
+    for mode in MODES:
+        steps[mode], embeds[mode] = contestant(model, x, mode)
+    for work in [lambda: model.embed(data), *steps.values(), *embeds.values()] * 3:
         work()
-    training, embedding = [], []
+    training, embedding, batch = [], [], model.recipe.settings.batch
     for seed in range(rounds):
-        learner = Learner(
-            [task.model(recipe, model.backend, seed)],
-            [task.batches(recipe, seed, False)],
-            clock := Clock(seconds, None),
-        )
-        list(learner)
-        training.append({"jepalab": clock.steps * recipe.settings.batch / clock.seconds})
-        training[-1] |= {name: rate(step, seconds) for name, step, _ in peers}
-        embedding.append({"jepalab": rate(lambda: len(model.embed(data)), seconds / 2)})
-        embedding[-1] |= {name: rate(embed, seconds / 2) for name, _, embed in peers}
+        clock = train_for(seconds, "fast", seed, task)[1].clock
+        training.append(ratios(clock.steps * batch / clock.seconds, steps, seconds))
+        ours = rate(lambda: len(model.embed(data)), seconds / 2)
+        embedding.append(ratios(ours, embeds, seconds / 2))
     for title, results in (("training", training), ("embedding", embedding)):
-        for one in results:
-            one["ratio to float32"] = one["jepalab"] / max(one["eager"], one["compiled"])
-            one["ratio to the fastest"] = one["jepalab"] / max(one[name] for name, _, _ in peers)
         show(f"{task.form}, {title}", results, *results[0])
 
 
@@ -167,10 +144,6 @@ if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--rounds", type=int, default=5)
     parser.add_argument("--seconds", type=float, default=2)
-    options, rng = parser.parse_args(), np.random.default_rng(0)
-    compare(
-        rng.integers(256, size=(EMBEDDED, 32, 32, 3), dtype=np.uint8),
-        options.rounds,
-        options.seconds,
-    )
-    compare(rng.standard_normal((EMBEDDED, 256, 1), np.float32), options.rounds, options.seconds)
+    options = parser.parse_args()
+    for one in SHAPES:
+        compare(one, options.rounds, options.seconds)

@@ -33,22 +33,31 @@ def command(*arguments):
     return json.loads(lines[0]) | cost
 
 
-def train_for(seconds, name, seed=0):
-    """Train a shipped recipe on the mask task, and neither store nor score it."""
+def train_for(seconds, name, seed=0, task=None):
+    """Train a shipped recipe, by default on the mask task, and neither store nor score it."""
     from jepalab.code.synthetic.tasks import MaskTask
     from jepalab.nn.backend import get_backend
     from jepalab.training.learner import Learner
     from jepalab.training.loop import Clock
-    from jepalab.training.recipe import Model, Recipe, find_recipe
+    from jepalab.training.recipe import Recipe, find_recipe
 
-    task = MaskTask()
-    recipe = Recipe(find_recipe(name, task.recipes), task.preset(), {})
-    model = Model(recipe, get_backend("jax"), task.problem(), seed)
-    learner = Learner([model], [task.batches(recipe, seed, False)], Clock(seconds, None))
+    task, be = task or MaskTask(), get_backend("jax")
+    recipe = Recipe(find_recipe(name, task.recipes), task.preset(), {}, be.is_cuda)
+    model = task.model(recipe, be, seed)
+    learner = Learner([model], [task.batches(recipe, seed, be.is_cuda)], Clock(seconds, None))
     for _ in learner:
         pass
     learner.hand_back()
     return model, learner.loop
+
+
+def rate(work, seconds, wait=lambda: None):
+    """Items a second. `work` gives how many it took on, and `wait` returns once they are done."""
+    began, items = time.perf_counter(), 0
+    while time.perf_counter() - began < seconds or not items:
+        items += work()
+    wait()
+    return items / (time.perf_counter() - began)
 
 
 def spread(values):

@@ -1,12 +1,43 @@
-"""Both recipes in ordinary PyTorch: the same sizes, losses and optimiser settings."""
+"""Both code recipes in ordinary PyTorch, with the same sizes, losses and optimiser settings."""
 
 import copy
+from itertools import product
 
 import torch
 import torch.nn.functional as F
+from measure import rate
 from torch import nn
 
 from jepalab.code.vocabulary import MASK, PAD
+
+DEVICE = "cuda" if torch.cuda.is_available() else "cpu"
+# Whether to compile, and whether to multiply in bfloat16.
+MODES = {
+    ("compiled" if compiled else "eager") + " bfloat16" * rounded: (compiled, rounded)
+    for compiled, rounded in product((False, True), repeat=2)
+}
+torch.set_float32_matmul_precision("high" if DEVICE == "cuda" else "highest")
+
+
+def in_mode(function, mode):
+    """On a GPU, compiling includes CUDA graphs, which save most of the time of launches."""
+    compiled, rounded = MODES[mode]
+    if compiled:
+        graphs = "reduce-overhead" if DEVICE == "cuda" else None
+        function = torch.compile(function, dynamic=False, mode=graphs)
+    return torch.autocast(DEVICE, torch.bfloat16, rounded)(function)
+
+
+def ratios(ours, works, seconds):
+    """Our rate beside that of the work in each mode."""
+    wait = getattr(torch, DEVICE).synchronize
+    theirs = {mode: rate(work, seconds, wait) for mode, work in works.items()}
+    return {
+        "jepalab": ours,
+        **theirs,
+        "ratio to float32": ours / max(theirs["eager"], theirs["compiled"]),
+        "ratio to the fastest": ours / max(theirs.values()),
+    }
 
 
 def linear(inputs, outputs):
@@ -59,7 +90,7 @@ class Fast(nn.Module):
 
         slots = batch.context.shape[1]
         hole = (batch.context == MASK).int().argmax(1, keepdim=True)
-        turned = batch.context.gather(1, (hole + torch.arange(slots)) % slots)
+        turned = batch.context.gather(1, (hole + torch.arange(slots, device=DEVICE)) % slots)
         prediction = self.out(norm(self.blocks(self.encoder(turned))))
         forward = info_nce(prediction, self.target(batch.candidates))
         return (forward + info_nce(prediction.detach(), self.encoder(batch.candidates))) / 2
@@ -72,7 +103,7 @@ class TransformerBlock(nn.Module):
         self.query, self.key, self.value, self.out = (linear(s.width, s.width) for _ in range(4))
         self.up, self.down = linear(s.width, s.hidden), linear(s.hidden, s.width)
         angle = torch.outer(torch.arange(time), 10_000 ** -(torch.arange(0, size, 2) / size))
-        self.cos, self.sin = angle.cos(), angle.sin()
+        self.cos, self.sin = angle.cos().to(DEVICE), angle.sin().to(DEVICE)
 
     def rope(self, x):
         cos, sin = self.cos[: x.shape[2]], self.sin[: x.shape[2]]
@@ -127,7 +158,9 @@ class Classic(nn.Module):
         s, context, target = self.s, self.encoder(batch.context), self.target(batch.span)
         prediction = self.predictor(context)
         deviations = [(x.var(0, correction=0) + 1e-4).sqrt() for x in (prediction, context)]
-        covariance = torch.cov(context.T) * (1 - torch.eye(s.width))
+        centred = context - context.mean(0)  # `torch.cov` would wait for a GPU
+        covariance = centred.T @ centred / (len(context) - 1)
+        covariance = covariance * (1 - torch.eye(s.width, device=DEVICE))
         return (
             (1 - F.cosine_similarity(prediction, target).mean())
             + s.variance_weight * sum(F.relu(s.gamma - x).mean() for x in deviations)
@@ -136,7 +169,7 @@ class Classic(nn.Module):
         )
 
 
-def trainer(model, compiled):
+def trainer(model, mode="eager"):
     """A function that makes one training step on a batch of tensors and returns the loss."""
     s, table = model.s, model.encoder.embedding.weight
     matrices = [p for p in model.parameters() if p.requires_grad and p is not table]
@@ -147,11 +180,11 @@ def trainer(model, compiled):
     optimiser = torch.optim.AdamW(groups, betas=model.betas, fused=True)
     average = torch.optim.swa_utils.get_ema_multi_avg_fn(s.tau)
     target, live = list(model.target.parameters()), list(model.encoder.parameters())
-    forward = torch.compile(model) if compiled else model
+    forward = in_mode(model, mode)
 
     def step(batch):
-        loss = forward(batch)
         optimiser.zero_grad()
+        loss = forward(batch)
         loss.backward()
         optimiser.step()
         average(target, live, None)
