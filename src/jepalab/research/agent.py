@@ -68,8 +68,8 @@ def loop(
 
     with workspace.lock("loop"), contextlib.suppress(OutOfTime):
         with workspace.exclusive():  # a workspace that is stuck is refused now, and not all night
-            if workspace.settings.script and workspace.changed_fixed_files():
-                raise InputError(workspace.objection())  # the user's own work is never undone
+            if workspace.settings.script and (reason := workspace.fixed_file_objection()):
+                raise InputError(reason)  # the user's own work is never undone
         while time.monotonic() < deadline and len(done := judged()) != trials:
             ending = 0
             if _is_ready_for_agent(workspace):

@@ -80,15 +80,18 @@ class Repository:
     @cached_property
     def inside(self) -> Path:
         """Git's own folder."""
-        return Path(os.fsdecode(self.run("rev-parse", "--absolute-git-dir").stdout[:-1]))
+        return Path(self._path("--absolute-git-dir"))
 
     @cached_property
     def prefix(self) -> str:
         """The way from the repository's top to this folder: empty, or ending in a slash."""
-        return os.fsdecode(self.run("rev-parse", "--show-prefix").stdout[:-1])
+        return self._path("--show-prefix")
 
     def top(self) -> Repository:
-        return Repository(Path(os.fsdecode(self.run("rev-parse", "--show-toplevel").stdout[:-1])))
+        return Repository(Path(self._path("--show-toplevel")))
+
+    def _path(self, which: str) -> str:
+        return os.fsdecode(self.run("rev-parse", which).stdout[:-1])
 
     def check_branch(self) -> None:
         if self.branch and self.text("branch", "--show-current") != self.branch:

@@ -38,6 +38,11 @@ def supervised(
             process.wait()
 
 
+def tail(output: IO[bytes], size: int) -> str:
+    """The last `size` bytes, as text."""
+    output.seek(max(output.seek(0, os.SEEK_END) - size, 0))
+    return output.read().decode(errors="replace")
+
+
 def last_line(output: IO[bytes]) -> str:
-    output.seek(max(output.seek(0, os.SEEK_END) - 500, 0))
-    return (output.read().decode(errors="replace").strip().splitlines() or ["no output"])[-1]
+    return (tail(output, 500).strip().splitlines() or ["no output"])[-1]

@@ -89,8 +89,8 @@ def finish(
             if last.best_commit == best and (best == workspace.root or last.runs >= (runs or 0)):
                 log.warning("this is the stored result of %d runs; nothing was run", last.runs)
                 return asdict(last)
-        if changed := workspace.changed_fixed_files():
-            raise InputError(workspace.objection() or changed[0])
+        if reason := workspace.fixed_file_objection():
+            raise InputError(reason)
         count = 2 if best == workspace.root else runs or _RUNS
         result = _compared(workspace, count, seed, runner or Local(), len(earlier))
         lines = "".join(json.dumps(asdict(one)) + "\n" for one in [*earlier, result])

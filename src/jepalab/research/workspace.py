@@ -132,11 +132,16 @@ class Workspace(ABC):
     def recover(self) -> None:  # noqa: B027
         """Undo what a killed experiment left."""
 
-    def objection(self) -> str | None:
-        """Why the present edit cannot be run. This catches accidents; it is no sandbox."""
+    def fixed_file_objection(self) -> str | None:
         if changed := self.changed_fixed_files():
             undo = self.how_to_undo(changed[0])
             return f"{changed[0]} is fixed and has been edited; undo that with `{undo}`"
+        return None
+
+    def objection(self) -> str | None:
+        """Why the present edit cannot be run. This catches accidents; it is no sandbox."""
+        if reason := self.fixed_file_objection():
+            return reason
         if not (plan := plan_lines(self.plan())):
             return f"{PLAN} has no plan; write the idea, and why it should work"
         for trial in self.trials():
@@ -151,10 +156,10 @@ class Workspace(ABC):
             )
         return None
 
-    def edited(self, commit: str, other: str | None = None) -> list[str]:
+    def edited(self, commit: str, other: str | None = None, untracked: bool = True) -> list[str]:
         """The editable files that differ between a commit and another, or the folder."""
         found = self.git.changed(commit, other, self.editable)
-        found += [] if other else self.git.untracked(self.editable)
+        found += self.git.untracked(self.editable) if untracked and not other else []
         return sorted({x for x in found if x.split("/")[0] not in OWN and "__pycache__/" not in x})
 
     def read(self, name: str) -> bytes:

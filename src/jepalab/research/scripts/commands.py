@@ -15,7 +15,7 @@ from typing import IO
 import psutil
 
 from jepalab.research.ledger import RunResult
-from jepalab.research.processes import OutOfTime, supervised
+from jepalab.research.processes import OutOfTime, supervised, tail
 from jepalab.words import printable
 
 _READ_BYTES, _SHOWN = 2**24, 380  # of the output's end; a reason has 500 characters
@@ -113,8 +113,7 @@ class Shell:
 
 
 def _end(file: IO[bytes]) -> str:
-    file.seek(max(file.seek(0, os.SEEK_END) - _READ_BYTES, 0))
-    return _COLOURS.sub("", file.read().decode(errors="replace"))
+    return _COLOURS.sub("", tail(file, _READ_BYTES))
 
 
 def read_score(name: str, *texts: str) -> float:

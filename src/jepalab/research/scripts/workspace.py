@@ -172,8 +172,12 @@ class ScriptWorkspace(Workspace):
         if not self.script.check:
             return ""
         self._forget_bytecode()
-        self._checked = self.git.text("rev-parse", "HEAD")
-        ending = self._shell.execute(self.script.check, 0, deadline)
+        return self._run_check(self.script.check, self.git.text("rev-parse", "HEAD"), deadline)
+
+    def _run_check(self, command: str, commit: str, deadline: float) -> str:
+        """`commit` is the version that is in the folder."""
+        self._checked = commit
+        ending = self._shell.execute(command, 0, deadline)
         return ending.error and ending.failure(f"the check failed: {ending.error}")
 
     def without_noise(self) -> str:
@@ -188,14 +192,13 @@ class ScriptWorkspace(Workspace):
         self.git.check_branch()
         self._check_fixed()
         shown = self._shown.read_text().split()[-1] if self._shown.exists() else "HEAD"
-        if edited := set(self.git.changed(shown, None, self.editable)) & {*self.edited(shown)}:
-            raise InputError(f"{min(edited)} was edited during the runs; it is left to try again")
+        if edited := self.edited(shown, untracked=False):
+            raise InputError(f"{edited[0]} was edited during the runs; it is left to try again")
         write_atomically(self._shown, f"{shown} {commit}".encode())
         self.git.restore(commit, self.edited(shown, commit))
         self._forget_bytecode()
         if self.script.check and self._checked != commit:  # it may build what the run starts
-            self.check(deadline)
-            self._checked = commit
+            self._run_check(self.script.check, commit, deadline)
 
     def recover(self) -> None:
         if self._shown.exists():
