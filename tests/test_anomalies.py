@@ -136,7 +136,8 @@ def test_the_command_names_rows_times_and_channels(readings, tmp_path, cli):
         start, stop = pump.FAULTS[one["channel"]]
         assert start <= one["peak"] < stop
         assert one["peak_time"] == str(pump.frame()["time"][one["peak"]])
-    assert result.json["labels"] == {"labelled": 2, "hits": 2, "misses": 0, "false_alarms": 0}
+    counts = {"labelled": 2, "hits": 2, "misses": 0, "false_alarms": 0}
+    assert result.json["labels"].items() >= counts.items()
     assert (tmp_path / "a.png").read_bytes().startswith(b"\x89PNG")
     assert pl.read_csv(tmp_path / "a.csv")["score"].arg_max() == result.json["anomalies"][0]["peak"]
     two = "--column", "pressure", "vibration"

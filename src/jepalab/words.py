@@ -53,7 +53,7 @@ ERROR_COLUMNS = {
 }
 FINDING_COLUMNS = {
     key: key.replace("_", " ")
-    for key in "start end channel score significant kind peak start_time end_time samples".split()
+    for key in "start end channel score significant check peak start_time end_time samples".split()
 }
 TRIAL_COLUMNS = {key: key for key in ("number", "commit", "status", "score", "effect")}
 TRIAL_COLUMNS |= {"interval": "95 % interval", "runs": "runs", "description": "description"}
@@ -129,13 +129,24 @@ def forecast_exhibit(table: Row, title: str, note: str = "") -> Exhibit:
     return Exhibit(title, rows, {"name": "method", "mse": "MSE"}, note, ["mse"], list(ours))
 
 
-def anomaly_exhibits(result: Row) -> tuple[Exhibit, Exhibit]:
-    """The findings, and the missing stretches that were too long to search."""
+def anomaly_exhibits(result: Row) -> list[Exhibit]:
+    """The findings, and then what there is of near misses, long gaps and scores against labels."""
     title = "Least like normal, worst first (rows count from 0)"
     note = "Normal is {normal}. A score of {threshold:.2f} or more is significant.".format(**result)
     gaps = [gap for gap in result["missing"] if gap["samples"] >= LONG_GAP]
-    found = Exhibit(title, result["anomalies"], FINDING_COLUMNS, note)
-    return found, Exhibit("Missing data, not judged", gaps, FINDING_COLUMNS)
+    labels = result["labels"] or {}
+    scored = [{"name": "jepalab"} | labels] if labels else []
+    scored += [{"name": "Hotelling's T²"} | labels["baseline"]] if "baseline" in labels else []
+    columns = {key: key.replace("_", " ") for key in ("name", *labels) if key != "baseline"}
+    others = [
+        Exhibit("Nearest misses, not significant", result.get("near_misses", ()), FINDING_COLUMNS),
+        Exhibit("Missing data, not judged", gaps, FINDING_COLUMNS),
+        Exhibit("Against the labels", scored, columns),
+    ]
+    return [
+        Exhibit(title, result["anomalies"], FINDING_COLUMNS, note),
+        *(x for x in others if x.rows),
+    ]
 
 
 def trial_exhibit(trials: Sequence[Row], note: str = "") -> Exhibit:

@@ -1,12 +1,13 @@
 """`jepalab signal ...`"""
 
+import json
 import sys
 from collections.abc import Callable
 from dataclasses import replace
 from pathlib import Path
 from typing import Annotated, Any
 
-from typer import Argument, Option
+from typer import Argument, Exit, Option
 
 import jepalab
 from jepalab import signal, words
@@ -26,6 +27,7 @@ Train = Annotated[
     str | None,
     Option(metavar="N|DATE", help="The first N rows, or those before a date, are normal."),
 ]
+Sensitivity = Annotated[float, Option(help="Above 1 finds more, and below 1 less.")]
 
 
 @command(app, "signal anomalies pump.csv --train 6000 --plot pump.png", _ANALYSIS)
@@ -35,9 +37,10 @@ def anomalies(
     top: Annotated[
         int | None, Option(metavar="N", help="Give N stretches. Default: the significant ones.")
     ] = None,
+    sensitivity: Sensitivity = 1,
     labels: Annotated[
         str | None,
-        Option(metavar="C", help="A column of labels to count hits and false alarms by."),
+        Option(metavar="C", help="A column of labels to score the findings by."),
     ] = None,
     scores: Annotated[
         Path | None, Option(metavar="F", help="Write each row's score: .csv, .npy or .parquet.")
@@ -46,6 +49,7 @@ def anomalies(
 ) -> Steps:
     """Find the stretches least like normal."""
     shared |= {"train": train, "top": top, "labels": labels, "scores": scores}
+    shared["sensitivity"] = sensitivity
     files, ray = _sorted_out(files, shared), shared.pop("ray")
     if ray or len(files) > 1:
         yield from _each(signal.each("anomalies", files, ray=ray, **shared), _print_anomalies)
@@ -58,11 +62,33 @@ def anomalies(
 
 
 def _print_anomalies(result: dict[str, Any]) -> None:
-    found, gaps = words.anomaly_exhibits(result)
+    found, *others = words.anomaly_exhibits(result)
     print_exhibit(found)
-    print_exhibit(replace(gaps, rows=gaps.rows[:10]))
+    for exhibit in others:
+        print_exhibit(replace(exhibit, rows=exhibit.rows[:10]))
     print(printable(result.pop("verdict")) + "\n")
     print_keys(result | (result["labels"] or {}))
+
+
+@app.command(epilog="Example: jepalab signal watch pump.csv --model runs/pump --follow")
+def watch(
+    file: Annotated[Path, Argument(metavar="FILE|-", help="CSV or other text, or standard input.")],
+    model: Annotated[Path, Option(metavar="RUN", help="A model of normal from `signal fit`.")],
+    follow: Annotated[bool, Option("--follow", help="Wait for more rows, as tail -F.")] = False,
+    strict: Annotated[bool, Option("--strict", help="Exit with 1 after an alarm.")] = False,
+    sensitivity: Sensitivity = 1,
+    dates: Annotated[str | None, Option(metavar="dmy|mdy|ymd", help="For 01/02/24.")] = None,
+    as_json: Annotated[bool, Option("--json", help="Changes nothing: all is JSON.")] = False,
+) -> None:
+    """Print an alarm, as a line of JSON, as soon as the rows that arrive are unlike normal."""
+    status = 0
+    for alarm in signal.watch(
+        file, model=model, follow=follow, sensitivity=sensitivity, dates=dates
+    ):
+        print(json.dumps(alarm), flush=True)
+        if (status := int(strict)) and follow:
+            break
+    raise Exit(status)
 
 
 @command(app, "signal forecast pump.csv --horizon 120 --backtest", _ANALYSIS)
@@ -120,7 +146,7 @@ def fit(
     print_keys(result)
 
 
-@command(app, "signal encode pump.csv --out codes.npy", "columns dim k hop force dates seed")
+@command(app, "signal encode pump.csv --out codes.npy", "columns model dim k hop force dates seed")
 def encode(
     file: Annotated[Path, Argument(metavar="FILE", help=_FORMATS)],
     out: Annotated[Path, Option(metavar="CODES.npy", help="Where the codes go.")],

@@ -49,13 +49,8 @@ def _meter(record: Result) -> tuple[str, list[Section]]:
 
 def _anomalies(record: Result) -> tuple[str, list[Section]]:
     result = record["result"]
-    found, gaps = words.anomaly_exhibits(result)
-    sections = [Section.of(replace(found, rows=found.rows[:200]))]
-    sections += [Section.of(gaps)] if gaps.rows else []
-    if labels := result["labels"]:
-        columns = {key: key.replace("_", " ") for key in labels}
-        sections.append(Section.of(words.Exhibit("Against the labels", [labels], columns)))
-    return result["verdict"], sections
+    exhibits = words.anomaly_exhibits(result)
+    return result["verdict"], [Section.of(replace(x, rows=x.rows[:200])) for x in exhibits]
 
 
 def _forecast(record: Result) -> tuple[str, list[Section]]:

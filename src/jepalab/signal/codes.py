@@ -11,6 +11,7 @@ from jepalab.cube.encoder import Encoder
 from jepalab.errors import InputError, check_whole
 from jepalab.folders import AnyPath
 from jepalab.outputs import output
+from jepalab.signal.detection import stored
 from jepalab.tables.roles import Columns
 from jepalab.tables.series import count_between, load
 from jepalab.tables.sources import Source
@@ -24,6 +25,7 @@ def encode(
     encoder: Encoder | None = None,
     *,
     hop: int | None = None,
+    model: AnyPath | None = None,
     columns: Columns = (),
     dates: str | None = None,
     out: AnyPath | None = None,
@@ -31,14 +33,17 @@ def encode(
 ) -> dict[str, Any]:
     """`codes` is [windows, code_size]: each channel's code in turn, of its standardised samples.
 
-    Windows have the encoder's field size and start `hop` apart, by default without overlap.
+    Windows have the encoder's field size and start `hop` apart, by default without overlap. With a
+    `model` from `fit`, its channels and their scales are used, so codes compare between files.
     """
     target = None if out is None else output(out, [".npy"], force, data)
     encoder = encoder or Encoder()
     size = encoder.field_size
     hop = size if hop is None else hop
     check_whole("`hop=`", hop, 1, 2**40)
-    series = load(data, columns, dates=dates)
+    kept = None if model is None else stored.load(model)
+    series = (kept.open if kept else load)(data, columns, None, dates)
+    scales = {one.name: one.moments() for one in (kept or series).channels}
     if len(series) < size:
         raise InputError(
             f"{series.name} is too short: {len(series)} rows, and a window has {size}; lower `dim=`"
@@ -48,7 +53,7 @@ def encode(
     codes = np.empty((len(starts), len(series.channels), encoder.code_size), np.float32)
     touched = np.zeros(len(starts), bool)
     for index, channel in enumerate(series.channels):
-        mean, deviation = channel.moments()
+        mean, deviation = scales[channel.name]
         windows = sliding_window_view((channel.values - mean) / (2 * deviation), size)[::hop]
         for first in range(0, len(starts), rows := max(_CHUNK // size, 1)):
             codes[first : first + rows, index] = encoder.encode(windows[first : first + rows])
@@ -63,5 +68,6 @@ def encode(
         "code_size": flat.shape[1],
         "window": size,
         "hop": hop,
+        "window_rows": [series.timeline.stretch(start, start + size) for start in starts.tolist()],
         "windows_with_filled_values": np.flatnonzero(touched).tolist(),
     }

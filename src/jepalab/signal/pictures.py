@@ -16,6 +16,7 @@ from jepalab.signal.detection.search import Detections
 from jepalab.tables.series import Channel, Series, count_between, runs_of
 
 _CHANNELS, _CLOSE_UPS, _POINTS = 6, 3, 2000
+_MARKED, _LABELLED = 100, "#e69f00"
 _TITLE_LETTERS = 110  # on a line
 
 
@@ -63,7 +64,9 @@ def anomalies(
         axes.tick_params(labelbottom=channel is None)
         if known:
             axes.axvspan(at[0], at[known], color=GREEN, alpha=0.08, lw=0)
-        for one in found[:100]:
+        for start, stop in [] if series.labels is None else runs_of(series.labels)[:_MARKED]:
+            axes.axvspan(at[start], at[stop - 1], 0, 0.1, color=_LABELLED, zorder=3)
+        for one in found[:_MARKED]:
             if channel is None or one.channel == channel.name:
                 axes.axvspan(
                     at[one.start],
@@ -75,6 +78,8 @@ def anomalies(
         for start, stop in gaps[np.diff(gaps).ravel() > len(series) / 1000][:100]:
             axes.axvspan(at[start], at[stop - 1], fill=False, hatch="///", color=GREY, lw=0)
     axes.axhline(detections.threshold, color=RED, lw=0.8, ls="--")
+    if series.labels is not None:
+        axes.set_xlabel("orange: labelled as a fault; red: found, on the channel that is blamed")
     if close:
         cells = grid[-1].subgridspec(1, len(close))
         for column, one in enumerate(close):
@@ -117,6 +122,9 @@ def _close_up(
     rows = series.timeline.row(start) + np.arange(size)
     label = f"normal at row {series.timeline.row(best)}" if own else "normal in the model"
     nearest = other[best : best + size] - sums[best] / size + mean
+    shift = mean - reference.values[best : best + size].mean()
+    if abs(shift) > 0.1 * np.ptp(nearest):
+        label += f", shifted by {shift:+.3g}"
     axes.plot(rows, nearest, color=GREY, lw=1, label=label)
     axes.plot(rows, np.where(piece.filled, np.nan, piece.values), color=RED, lw=1)
     axes.legend(

@@ -15,7 +15,7 @@ from jepalab.errors import InputError
 from jepalab.tables import cells
 from jepalab.tables.table import Table, TextColumn, WordColumn, check_size, is_among, unique_names
 
-_HEAD_CHARACTERS, _HEAD_LINES = 2**20, 400
+_HEAD_CHARACTERS, HEAD_LINES = 2**20, 400
 _LONGEST_LINE = 2**17  # as in the csv module
 _SPACES = " "  # any run of blanks
 _WHOLE = "\x1f"  # a separator that text does not have: each line is one cell
@@ -47,9 +47,9 @@ def read(path: Path, dates: str | None, words: Sequence[str] = ()) -> Table:
             f"{path}: a line is over the limit of {_LONGEST_LINE:,} characters; each sample goes on"
             " a line of its own"
         )
-    lines = lines[: -1 if len(head) == _HEAD_CHARACTERS else None][:_HEAD_LINES]
+    lines = lines[: -1 if len(head) == _HEAD_CHARACTERS else None][:HEAD_LINES]
     try:
-        layout = _find_layout(str(path), lines)
+        layout = find_layout(str(path), lines)
         names = unique_names(layout.header or range(layout.width))
         readers = [
             WordColumn()
@@ -79,7 +79,7 @@ def read(path: Path, dates: str | None, words: Sequence[str] = ()) -> Table:
     return table
 
 
-def _split(line: str, separator: str) -> list[str]:
+def split(line: str, separator: str) -> list[str]:
     if separator == _SPACES:
         return line.split()
     row = next(csv.reader([line], delimiter=separator, skipinitialspace=True), [])
@@ -92,14 +92,14 @@ def _is_value(cell: str) -> bool:
 
 def _fit(lines: list[str], separator: str) -> tuple[float, int]:
     """How well a separator cuts the lines into values, and into how many cells."""
-    rows = [_split(line, separator) for line in lines]
+    rows = [split(line, separator) for line in lines]
     width = Counter(map(len, rows)).most_common(1)[0][0]
     values = sum(_is_value(c) and not _SPACED.fullmatch(c) for row in rows for c in row)
     alone = separator == _WHOLE
     return (values / len(rows) if (width == 1) == alone else 0), width
 
 
-def _find_layout(name: str, lines: list[str]) -> Layout:
+def find_layout(name: str, lines: list[str]) -> Layout:
     filled = [line for line in lines if line.strip(' \t,;|"') and not line.startswith("#")]
     if not filled:
         raise InputError(f"{name} has no rows")
@@ -109,14 +109,14 @@ def _find_layout(name: str, lines: list[str]) -> Layout:
     separator, _, width = next((fit for fit in fits if fit[1] > 0.5), (_WHOLE, 0, 1))
     if separator == "," and _is_one_column(name, filled, body):
         separator, width = _WHOLE, 1
-    sample = [row for line in body if len(row := _split(line, separator)) == width]
+    sample = [row for line in body if len(row := split(line, separator)) == width]
     valued = [i for i in range(width) if 2 * sum(_is_value(r[i]) for r in sample) > len(sample)]
-    rows = [_split(line, separator) for line in lines]
+    rows = [split(line, separator) for line in lines]
     first = _first_row(rows, width, valued)
     if first is None:
         raise InputError(f"{name}: no column holds numbers; a line reads {body[0][:60]!r}")
 
-    above = [_split(x.lstrip("# ") if x[:1] == "#" else x, separator) for x in lines[:first]]
+    above = [split(x.lstrip("# ") if x[:1] == "#" else x, separator) for x in lines[:first]]
     header, counting = _header(above, width), [str(i) for i in range(width)]
     if header is None and width > 1 and rows[first] in (counting, ["", *counting[:-1]]):
         header, first = rows[first], first + 1  # a data frame's default names
@@ -221,7 +221,7 @@ def _scan(file: BinaryIO, layout: Layout, line_end: str) -> pl.LazyFrame:
 def _long_line(path: Path, layout: Layout) -> str:
     with path.open(encoding="utf-8-sig", errors="replace") as file:
         for number, line in enumerate(file, 1):
-            if number > layout.skipped and len(_split(line, layout.separator)) > layout.width:
+            if number > layout.skipped and len(split(line, layout.separator)) > layout.width:
                 return f"line {number} has more than the {layout.width} cells of the others"
     return "a row has more cells than the others"
 

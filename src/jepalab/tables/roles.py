@@ -20,6 +20,7 @@ _INDEX = re.compile(r"(unnamed.*|index|idx|id|i|n|no|nr|row|sample|step|level 0|
 _LABEL = re.compile(
     r"anomal|label|outlier|change ?point|fault|fail|attack|alarm|class|target|truth"
 )
+_LAST_DAY = 80_000  # as a spreadsheet counts
 _LISTED = 8  # names in a line
 
 
@@ -29,6 +30,7 @@ class Roles:
     label: str | None
     times: NDArray[Any] | None
     notes: list[str]
+    renamed: dict[str, str]  # the channels that have a name, and are taken for another
 
 
 def assign(table: Table, columns: Columns, labels: str | int | None, like: Sequence[str]) -> Roles:
@@ -74,7 +76,10 @@ def assign(table: Table, columns: Columns, labels: str | int | None, like: Seque
     if not chosen and (left := [f"{name} ({why})" for name, why in reasons.items() if why]):
         notes.append(f"left out {_listed(left)}")
     names = _matched(table.name, usable, like) if like else usable
-    return Roles(dict(zip(usable, names, strict=True)), label, times, notes)
+    pairs = dict(zip(usable, names, strict=True))
+    others = {old: new for old, new in pairs.items() if old.casefold() != new.casefold()}
+    notes += [f"taken in order as {_listed(names)}"] * bool(others)
+    return Roles(pairs, label, times, notes, others if by_name else {})
 
 
 def survey(
@@ -154,21 +159,54 @@ def _clock(
         steps = np.diff(x[~np.isnan(x)])
         if len(steps) < least or min((steps < 0).mean(), (steps > 0).mean()) > 0.02:
             continue
-        called = _TIME.match(_words(name)) or _words(name).endswith(("time", "stamp"))
+        called = is_time_name(name)
         even = (np.abs(steps / (np.median(steps) or np.inf) - 1) < 0.5).mean() > 0.9
         if (called and (steps != 0).mean() > 0.01) or (
             not table.named and place == 0 and even and not _counts(x)
         ):
-            # Seconds since 1970, or thousandths and so on, are dates.
-            for scale in (1e6, 1e3, 1, 1e-3):
-                if np.nanmin(x) * scale > 6e14 and np.nanmax(x) * scale < 4e15:
-                    table.in_utc = True
-                    return [name], (x * scale).round().astype("datetime64[us]")
-            if "date" in _words(name) and np.nanmin(x) > 20_000 and np.nanmax(x) < 80_000:
-                since = (x * 86_400_000).round().astype("timedelta64[ms]")  # a spreadsheet's days
-                return [name], np.datetime64("1899-12-30", "us") + since
-            return [name], x
+            if (dates := as_dates(name, x)) is None:
+                return [name], x
+            table.in_utc |= bool(np.nanmin(x) > _LAST_DAY)
+            return [name], dates
     return [], None
+
+
+def is_time_name(name: str) -> bool:
+    return bool(_TIME.match(_words(name)) or _words(name).endswith(("time", "stamp")))
+
+
+def as_dates(name: str, x: NDArray[Any]) -> NDArray[Any] | None:
+    """Seconds since 1970, or thousandths and so on; or a spreadsheet's days."""
+    for scale in (1e6, 1e3, 1, 1e-3):
+        if np.nanmin(x) * scale > 6e14 and np.nanmax(x) * scale < 4e15:
+            return np.asarray((x * float(scale)).round().astype("datetime64[us]"))
+    if "date" in _words(name) and np.nanmin(x) > 20_000 and np.nanmax(x) < _LAST_DAY:
+        since = (x * 86_400_000).round().astype("timedelta64[ms]")
+        return np.asarray(np.datetime64("1899-12-30", "us") + since)
+    return None
+
+
+def of_stream(table: Table, like: Sequence[str]) -> tuple[Floats, NDArray[Any] | None]:
+    """The channels `like` as [n, channels] and any dates, by rules that hold for a single row."""
+    times = _clock(table, set(), np.inf)[1]
+    count = table.rows or len(next(iter(table.columns.values()), ()))
+    numbers = {name: x for name, x in table.columns.items() if x.dtype.kind != "M"}
+    numbers |= {name: np.full(count, np.nan) for name in table.texts}  # blank, or error codes
+    names = [name for name in numbers if not (table.named and is_time_name(name))]
+    if table.named and not all(name.isdecimal() for name in like):
+        known = {name.casefold(): name for name in numbers}
+        names = [known.get(name.casefold()) or find_column(table, name) for name in like]
+    elif len(names) != len(like):
+        raise InputError(
+            f"{table.name} has {_listed(names)}, where {_listed(list(like))} are expected"
+        )
+    elif not table.named:
+        names.sort(key=int)
+    for name, x in numbers.items():
+        if times is None and name not in names and is_time_name(name) and not np.isnan(x).all():
+            times = as_dates(name, x)
+    is_dated = times is not None and times.dtype.kind == "M"
+    return np.column_stack([numbers[name] for name in names]), times if is_dated else None
 
 
 def _counts(x: Floats) -> bool:

@@ -3,7 +3,7 @@
 import logging
 import re
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
@@ -52,6 +52,7 @@ class Series:
     timeline: Timeline
     labels: Mask | None
     summary: str  # one line: what was used, left out and filled in
+    renamed: dict[str, str] = field(default_factory=dict)  # columns taken for those of a model
 
     def __len__(self) -> int:
         return self.timeline.size
@@ -152,7 +153,7 @@ def load(
         *line.notes,
         f"filled in {' and '.join(added) or 'nothing'}",
     ]
-    series = Series(table.name, channels, line, marks, "; ".join(notes))
+    series = Series(table.name, channels, line, marks, "; ".join(notes), roles.renamed)
     log.info("%s: %s", series.name, series.summary)
     return series
 

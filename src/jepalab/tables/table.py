@@ -26,6 +26,7 @@ class Table:
     in_utc: bool = False  # the timestamps had a time zone
     notes: list[str] = field(default_factory=list)
     words: dict[str, NDArray[np.str_]] = field(default_factory=dict)  # columns asked for as text
+    rows: int = 0  # of a piece of a stream, in which every column may be empty
 
 
 def check_size(name: str, count: int) -> None:

@@ -36,6 +36,12 @@ class Timeline:
             return self.step / 1e6
         return self.step if self.times is None else None
 
+    def epoch_seconds(self) -> Floats | None:
+        """Of each sample since 1970, if they are dated."""
+        if self.times is None or not self.is_dated:
+            return None
+        return np.asarray((self.times - np.datetime64(0, "us")) / np.timedelta64(1, "s"))
+
     def by_row(self, values: Floats) -> Floats:
         """A value for each sample -> a value for each row, NaN for rows that were dropped."""
         if self.rows is None:

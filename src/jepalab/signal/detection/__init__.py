@@ -1,1 +1,1 @@
-"""Finding anomalies: views of windows, a detector for each, and a model of normal."""
+"""Finding anomalies: checks on rows, detectors on the shapes of windows, and a model of both."""

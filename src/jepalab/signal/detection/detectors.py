@@ -7,7 +7,7 @@ import numpy as np
 
 from jepalab import linear
 from jepalab.arrays import Floats32
-from jepalab.signal.detection.views import FIELD, REACH, Views
+from jepalab.signal.detection.views import REACH, Views
 from jepalab.signal.kernels import Places, nearest, spread_out
 from jepalab.tables.series import Mask, count_between
 
@@ -49,17 +49,20 @@ class Detector:
     bank: Floats32  # [windows, code]
     full: Floats32  # the bank with rare windows, for when it has nothing within `gate`; or empty
     gate: float
-    predictor: linear.Affine | None  # from the codes before and after a window to its own
+    predictor: linear.Affine | None  # in models from 0.1.0: to a code from those around it
 
     def codes(self, prepared: PreparedChannel, starts: Places) -> Floats32:
         return prepared.encode(prepared.views.fields(self.view, starts, self.window, self.units))
 
     def read(self, prepared: PreparedChannel) -> list[Floats32]:
         """Distances, then any surprises, of a channel that played no part in the fit."""
-        readings = self.first_look(prepared, lambda codes, _: nearest(codes, self.bank))
-        if len(self.full):
-            self.second_look(prepared, readings[0], lambda codes, _: nearest(codes, self.full))
-        return readings
+        return self.first_look(prepared, lambda codes, _: self.distances(codes))
+
+    def distances(self, codes: Floats32) -> Floats32:
+        found = nearest(codes, self.bank)
+        if len(self.full) and (far := found > self.gate).any():
+            found[far] = nearest(codes[far], self.full)
+        return found
 
     def first_look(self, prepared: PreparedChannel, search: Distances) -> list[Floats32]:
         starts = prepared.starts(self.window)
@@ -89,7 +92,7 @@ class Detector:
 
 
 def fit(
-    prepared: PreparedChannel, view: str, window: int, trusted: bool, predicts: bool
+    prepared: PreparedChannel, view: str, window: int, trusted: bool
 ) -> tuple[Detector, list[Floats32]] | None:
     """Learn from a channel, and read each of its windows against the others; None if unfit."""
     last = len(prepared.dead) - window
@@ -100,14 +103,7 @@ def fit(
     is_thinned, banked = len(banked) > _BANK, spread_out(banked, _BANK)
     units, none = prepared.views.units(view, banked, window), np.zeros((0, 0), np.float32)
     detector = Detector(view, window, units, none, none, 0, None)
-    if view == "level":
-        detector.bank = prepared.encode(np.zeros((1, FIELD), np.float32))
-        is_steady = _is_steady(prepared.views.levels(banked, window))
-        return (detector, detector.read(prepared)) if is_steady else None
     detector.bank = detector.codes(prepared, banked)
-    if view == "shape" and predicts:
-        detector.predictor = _predictor(prepared, detector, banked)
-
     readings = detector.first_look(
         prepared, _among_others(detector, detector.bank, banked, trusted)
     )
@@ -144,27 +140,6 @@ def _among_others(detector: Detector, bank: Floats32, banked: Places, trusted: b
         return np.asarray(np.sort(found, axis=0)[min(_WITNESSES, len(found)) - 1])
 
     return search
-
-
-def _is_steady(levels: Floats32) -> bool:
-    """Whether a channel keeps to one range. One that wanders has no normal level to leave."""
-    if len(levels) < 32:
-        return False
-    eighths = [np.quantile(part, [0.05, 0.5, 0.95]) for part in np.array_split(levels, 8)]
-    low, middle, high = np.transpose(eighths)
-    return bool(np.sort(np.abs(middle - np.median(middle)))[-2] <= 0.25 * np.median(high - low))
-
-
-def _predictor(
-    prepared: PreparedChannel, detector: Detector, banked: Places
-) -> linear.Affine | None:
-    window = detector.window
-    usable = prepared.alive(banked - window, 3 * window)
-    if len(np.unique(banked[usable] // window)) < 100:  # it would know fewer by heart
-        return None
-    x = np.hstack([detector.codes(prepared, banked[usable] + shift) for shift in (-window, window)])
-    fitted = linear.fit(x, detector.bank[usable], fixed=1e-9, relative=1e-3)
-    return linear.Affine(fitted.matrix.astype(np.float32), fitted.offset.astype(np.float32))
 
 
 def _chunks(n: int) -> Iterator[slice]:

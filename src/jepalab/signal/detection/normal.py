@@ -1,6 +1,5 @@
 """What is normal for one channel, and a score for each sample of how far it is from that."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -14,11 +13,10 @@ from jepalab.signal.detection.views import WINDOWS, Views
 from jepalab.tables.series import Channel, Mask, runs_of
 from jepalab.words import LONG_GAP
 
-READINGS = ("shape", "contour", "texture", "level", "surprise")
 _LONGEST = max(WINDOWS["shape"])
 _LEAST_LINE = 2.5  # clean noise of many kinds stays under 2
 _UNCHECKED_LINE = (3, 6)
-_SMOOTH = 5  # readings averaged, so a little over one window
+SMOOTH = 5  # readings averaged, so a little over one window
 _FLOOR = 0.002  # of a reading's spread: closer than this, two codes are the same
 
 Reading = tuple[int, Floats32]  # a window length, and a value for each such window
@@ -51,6 +49,15 @@ class Normal:
         values = np.clip((channel.values - self.centre) / self.span, -1e5, 1e5)
         return PreparedChannel(Views(values), flat | gaps, encode), flat & ~channel.filled
 
+    def of_shape(self, window: int) -> tuple[Detector, Floats32] | None:
+        """The detector of that view at this length, if there is one, and its calibration."""
+        row = 0
+        for detector in self.detectors:
+            if (detector.view, detector.window) == ("shape", window):
+                return detector, self.calibration[row]
+            row += 1 + bool(detector.predictor)
+        return None
+
     def judge(self, channel: Channel, encode: Encode) -> Verdicts:
         prepared, flat = self.prepare(channel, encode)
         readings = [
@@ -81,9 +88,7 @@ class Normal:
         return np.interp(np.arange(size), at, mean).astype(np.float32)
 
 
-def fit(
-    channel: Channel, encode: Encode, trusted: bool, used: Sequence[str] = READINGS
-) -> tuple[Normal, Verdicts]:
+def fit(channel: Channel, encode: Encode, trusted: bool) -> tuple[Normal, Verdicts]:
     """Learn from a channel and judge it. Unless it is `trusted`, it may hold anomalies.
 
     Each window is measured against the others, so it shows what unseen normal data would score.
@@ -98,8 +103,8 @@ def fit(
     longest = max(size // (5 if trusted else 16), 8)
     readings: list[Reading] = []
     for view, windows in WINDOWS.items():
-        for window in (w for w in windows if view in used and w <= longest):
-            if found := detectors.fit(prepared, view, window, trusted, "surprise" in used):
+        for window in (w for w in windows if w <= longest):
+            if found := detectors.fit(prepared, view, window, trusted):
                 normal.detectors.append(found[0])
                 readings += [(window, _smoothed(reading)) for reading in found[1]]
     if not readings:
@@ -116,11 +121,9 @@ def fit(
     return normal, normal._verdicts(combined, prepared, flat)
 
 
-def fit_start(
-    channel: Channel, encode: Encode, known: int, used: Sequence[str] = READINGS
-) -> tuple[Normal, Verdicts]:
+def fit_start(channel: Channel, encode: Encode, known: int) -> tuple[Normal, Verdicts]:
     """Learn from the first `known` samples alone, and judge them all."""
-    normal, early = fit(channel[:known], encode, True, used)
+    normal, early = fit(channel[:known], encode, True)
     # Far enough back for the longest window and its neighbours, and in step with every window.
     start = max(known // _LONGEST - 3, 0) * _LONGEST
     late = normal.judge(channel[start:], encode)
@@ -164,7 +167,7 @@ def _smoothed(reading: Floats32) -> Floats32:
         return reading
     known, squares = ~np.isnan(reading), np.nan_to_num(reading) ** 2
     total, count = (
-        np.convolve(x, np.ones(_SMOOTH, np.float32))[_SMOOTH // 2 :][: len(x)]
+        np.convolve(x, np.ones(SMOOTH, np.float32))[SMOOTH // 2 :][: len(x)]
         for x in (squares, known)
     )
     return np.where(known, np.sqrt(total / np.maximum(count, 1)), np.nan).astype(np.float32)

@@ -2,7 +2,8 @@
 
 import logging
 from collections.abc import Callable, Sequence
-from dataclasses import asdict, dataclass
+from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -11,12 +12,15 @@ from threadpoolctl import threadpool_limits
 
 from jepalab import linear, runs
 from jepalab.arguments import checked
+from jepalab.arrays import Floats
 from jepalab.cube.encoder import Encoder
 from jepalab.cube.experiments import filtering, prediction
 from jepalab.errors import InputError, check_seed
 from jepalab.folders import AnyPath
-from jepalab.signal.detection import normal
+from jepalab.signal.detection import limits, normal
+from jepalab.signal.detection.checks import Checks
 from jepalab.signal.detection.detectors import Detector
+from jepalab.signal.detection.expected import LAGS, Expectation
 from jepalab.signal.detection.normal import Normal
 from jepalab.signal.measuring import recording
 from jepalab.tables import series, sources
@@ -37,6 +41,12 @@ class NormalModel:
     normals: dict[str, Normal]
     channels: list[Channel]  # the normal data
     step: float | None  # seconds between samples, if known
+    fitted: Checks | None
+
+    @cached_property
+    def checks(self) -> Checks:
+        """A model from 0.1.0 has none, and has its normal data to fit them to."""
+        return self.fitted or _checks(self.channels, None)
 
     def open(
         self, data: sources.Source, columns: Columns, labels: str | int | None, dates: str | None
@@ -44,6 +54,7 @@ class NormalModel:
         """Read the model's channels from other data, under the model's names."""
         found = series.load(data, columns, labels, dates, like=list(self.normals))
         _check_step(found, self.step, str(self.folder))
+        _check_names(found, bool(columns), list(self.normals))
         return found
 
 
@@ -80,6 +91,7 @@ def _fitted(
     files = [first, *(series.load(other, (), None, dates, like=names) for other in data[1:])]
     for other in files[1:]:
         _check_step(other, first.timeline.seconds, first.name)
+        _check_names(other, False, names)
         if len(other.channels) < len(names):
             raise InputError(f"{other.name} lacks some of the columns of {first.name}")
     stops = [None if train is None else one.normal_samples(train, leave=0) for one in files]
@@ -98,12 +110,20 @@ def _fitted(
             entry, arrays = _packed(learned, channel[-_KEPT_SAMPLES:])
             entries.append(entry)
             tensors |= {f"{index}/{key}": x for key, x in arrays.items()}
+        checks = _checks(channels, _joined_seconds(files, stops))
+    arrays = {
+        key: x
+        for key, x in (vars(checks) | vars(checks.expectation)).items()
+        if hasattr(x, "shape")
+    }
+    tensors |= {f"checks/{key}": np.ascontiguousarray(x) for key, x in arrays.items()}
     scores = _meters(first.name, channels, seed) | {
         "columns": names,
         "samples": len(channels[0].values) - JOINT * (len(files) - 1),
         "inputs": [f"{one.name}: {one.summary}" for one in files],
     }
     record = {"encoder": encoder.settings(), "step": first.timeline.seconds, "channels": entries}
+    record["period"] = checks.expectation.period
     return runs.Stored(KIND, record | {"scores": scores}, tensors)
 
 
@@ -125,7 +145,24 @@ def load(folder: AnyPath) -> NormalModel:
             channels.append(
                 Channel(entry["name"], tensors[f"{index}/values"], tensors[f"{index}/filled"])
             )
-        return NormalModel(folder, encoder, normals, channels, record["step"])
+        return NormalModel(
+            folder, encoder, normals, channels, record["step"], _stored_checks(stored)
+        )
+
+
+def _checks(channels: list[Channel], seconds: Floats | None) -> Checks:
+    data = limits.standard([(one.values, one.filled) for one in channels], None)
+    return limits.fit(data, seconds, None, trusted=True)
+
+
+def _stored_checks(stored: runs.Stored) -> Checks | None:
+    if "period" not in stored.record:
+        return None
+    arrays = {key[7:]: x for key, x in stored.tensors.items() if key.startswith("checks/")}
+    own = {key: arrays.pop(key) for key in ("centre", "scale", "usual", "room")}
+    if arrays["weights"].shape != (len(own["centre"]), LAGS + 1):
+        raise TypeError("the checks do not fit the channels")  # the kernels check no bounds
+    return Checks(expectation=Expectation(**arrays, period=stored.record["period"]), **own)
 
 
 def _detector(settings: dict[str, Any], tensors: dict[str, Any], at: str, size: int) -> Detector:
@@ -148,7 +185,6 @@ def _packed(learned: Normal, channel: Channel) -> tuple[dict[str, Any], dict[str
     }
     for number, detector in enumerate(learned.detectors):
         parts = {"units": detector.units, "bank": detector.bank, "full": detector.full}
-        parts |= asdict(detector.predictor) if detector.predictor else {}
         arrays |= {f"{number}/{key}": x for key, x in parts.items()}
     return entry, arrays
 
@@ -157,6 +193,25 @@ def _joined(parts: list[Channel]) -> Channel:
     values = [x for one in parts for x in (one.values, np.repeat(one.values[-1], JOINT))]
     filled = [x for one in parts for x in (one.filled, np.ones(JOINT, bool))]
     return Channel(parts[0].name, np.concatenate(values[:-1]), np.concatenate(filled[:-1]))
+
+
+def _joined_seconds(files: list[Series], stops: list[int | None]) -> Floats | None:
+    parts = []
+    for one, stop in zip(files, stops, strict=True):
+        if (seconds := one.timeline.epoch_seconds()) is None:
+            return None
+        parts.append(np.pad(seconds[:stop], (0, JOINT), "edge"))
+    return np.concatenate(parts)[:-JOINT]
+
+
+def _check_names(found: Series, is_chosen: bool, names: list[str]) -> None:
+    """A column stands for one of another name only if the user chose it, and it is no other's."""
+    for own, taken in found.renamed.items():
+        if not is_chosen or own.casefold() in map(str.casefold, names):
+            raise InputError(
+                f"{found.name} has {own} where {taken} is expected; if that is the same signal,"
+                f" name all columns in the order {', '.join(names)} with `columns=`"
+            )
 
 
 def _check_step(found: Series, step: float | None, other: str) -> None:

@@ -8,9 +8,9 @@ from numpy.typing import NDArray
 from jepalab.arrays import Floats, Floats32
 from jepalab.signal.kernels import Places, block_means
 
-FIELD = 32
+FIELD, SHAPE_SIZE = 32, 0.4  # values, and their deviation in an ordinary window
 _OCTAVES = (16, 32, 64, 128, 256, 512, 1024)
-WINDOWS = {"shape": (8, *_OCTAVES), "contour": _OCTAVES, "texture": _OCTAVES, "level": (8, 32, 128)}
+WINDOWS = {"shape": (8, *_OCTAVES), "contour": _OCTAVES, "texture": _OCTAVES}
 _LAGS = (1, 2, 4, 8)
 REACH = sum(_LAGS)  # texture looks this far past its window
 
@@ -44,8 +44,6 @@ class Views:
         """What is ordinary for these windows, as `fields` needs it."""
         if view == "texture":
             sizes = np.array([block_means(band, starts, window, 1)[:, 0] for band in self._bands])
-        elif view == "level":
-            sizes = np.abs(self.levels(starts, window))[None]
         else:
             sizes = self._centred(starts, window).std(axis=1)[None]
         # Trimmed, so that one wild value does not set the scale.
@@ -58,7 +56,8 @@ class Views:
         """[n, FIELD], with a deviation of about 0.5 where the data is ordinary.
 
         `shape` is the window less its mean; `contour` the same, whatever its size; `texture` how
-        rough each quarter of it is, in four octaves; `level` its mean.
+        rough each quarter of it is, in four octaves; `level` its mean. Only models from 0.1.0 use
+        that last one.
         """
         if view == "level":
             return np.repeat(self.levels(starts, window)[:, None] * (0.1 / units), FIELD, axis=1)
@@ -68,7 +67,7 @@ class Views:
             return np.repeat(0.5 * np.log(np.abs(sizes) + 0.1), FIELD // 16, axis=1)
         fields = self._centred(starts, window)
         if view == "shape":
-            return np.asarray(fields * (0.4 / units))
+            return np.asarray(fields * (SHAPE_SIZE / units))
         size = np.sqrt(np.einsum("ij,ij->i", fields, fields) / FIELD)
         return np.asarray(fields * (0.65 / (size + 0.3 * units))[:, None])
 
