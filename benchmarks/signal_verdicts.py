@@ -61,7 +61,8 @@ def nab(folder, tune):
             totals[who] = np.add(totals.get(who, 0), [*counts, own[~truth].sum(), (~truth).sum()])
     for who, (found, events, real, alarms, false, quiet) in totals.items():
         print(
-            f"NAB, {who}: {found} of {events} found, {real} of {alarms} real, {false / quiet:.2%} quiet"
+            f"NAB, {who}: {found} of {events} found, {real} of {alarms} real,",
+            f"{false / quiet:.2%} of quiet rows flagged",
         )
 
 

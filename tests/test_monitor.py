@@ -76,6 +76,16 @@ def test_rows_come_in_any_form(run):
     assert monitor.rows == 130 and np.isnan(monitor.update([None] * 3)["scores"]).all()
 
 
+def test_a_second_channel_gets_its_own_alarm_and_a_silent_one_a_warning(run, caplog):
+    rows = FRAME[6000:6400].drop("time").to_numpy().copy()
+    rows[100:, 0], rows[200:, 2], rows[300:, 1] = rows[100:, 0] + 9, rows[200:, 2] + 90, np.nan
+    alarms = signal.Monitor(run).update(rows)["alarms"]
+    assert [(x["row"], x["channel"]) for x in alarms] == [(100, "pressure"), (200, "temperature")]
+    assert "vibration has no numbers" in caplog.text
+    with pytest.raises(InputError, match="every 600 s"):
+        signal.Monitor(run).update(FRAME.gather_every(10))
+
+
 def test_its_memory_does_not_grow(run):
     def size():
         state = vars(monitor) | vars(monitor._shapes)
@@ -131,3 +141,5 @@ def test_following_loses_no_partial_line_and_no_rotation(tmp_path):
     assert [arrived(), arrived()] == [[30], [40]]
     path.write_text("50,5\n60,6\n70,7\n")  # emptied in place, and already longer than before
     assert arrived() == [50, 60, 70]
+    path.write_text("\0" * 15 + "80,8\n")  # emptied, and its writer goes on where it was
+    assert arrived() == [80]

@@ -73,6 +73,49 @@ def test_one_fault_five_times_is_five_findings():
     np.testing.assert_allclose(ours, starts, atol=8)
 
 
+def traffic(seed):
+    """Four weeks of quarter hours, with noise that grows with the load."""
+    t, rng = np.arange(4 * 7 * 96), np.random.default_rng(seed)
+    load = 1000 - 820 * np.cos(2 * np.pi * t / 96)
+    times = np.datetime64("2026-03-02", "ms") + 900_000 * t
+    return {
+        "time": times,
+        "requests": load * rng.normal(1, 0.1, len(t)),
+        "wait": rng.normal(50, 3, len(t)),
+    }
+
+
+def test_nightly_faults_stay_apart_and_hide_no_outage_at_a_quiet_hour(tmp_path):
+    signal.fit(pl.DataFrame(traffic(0)), out=tmp_path)
+    columns, starts = traffic(1), [96 * day + 40 for day in range(5, 15)]
+    for start in starts:
+        columns["wait"][start : start + 4] += 100
+    columns["requests"][958:964] = 0
+    expected = sorted([(start, "wait") for start in starts] + [(958, "requests")])
+    assert (
+        sorted((x["start"], x["channel"]) for x in found(columns, model=tmp_path)["anomalies"])
+        == expected
+    )
+    alarms = signal.Monitor(tmp_path).update(pl.DataFrame(columns))["alarms"]
+    assert [(one["row"], one["channel"]) for one in alarms] == expected
+
+
+def test_a_flag_that_switches_at_odd_times_is_no_fault():
+    rng = np.random.default_rng(2)
+    flag = (np.arange(80) % 2).repeat(rng.integers(60, 240, 80))
+    assert (
+        found({"running": flag, "flow": 5 * flag + rng.normal(0, 0.2, len(flag))})["anomalies"]
+        == []
+    )
+
+
+def test_a_plot_says_when_it_has_shifted_normal(tmp_path):
+    x = np.sin(np.arange(N) / 8) + np.arange(N) / 300 + np.random.default_rng(0).normal(0, 0.05, N)
+    x[AT] += 2
+    signal.anomalies(x, train=2000, plot=tmp_path / "a.svg")
+    assert "shifted by +" in (tmp_path / "a.svg").read_text()
+
+
 def test_a_weekday_that_looks_like_a_sunday_is_found_by_its_date():
     days = np.datetime64("2024-01-01") + np.arange(365)
     orders = np.resize([1100, 1150, 1120, 1130, 1200, 700, 500], 365)
@@ -101,7 +144,7 @@ def test_row_scores_against_labels_are_scikit_learns(tmp_path):
         assert ours[key] == pytest.approx(oracle(truth[2000:], flags[2000:]))
     assert (ours["hits"], ours["misses"], ours["delay"]) == (1, 1, 10)
     assert ours["baseline"]["recall"] > 0.9 and ours["baseline"]["false_alarms"] > 5
-    assert "shifted by +" in (picture := (tmp_path / "a.svg").read_text()) and "labelled" in picture
+    assert "labelled as a fault" in (tmp_path / "a.svg").read_text()
     columns["heat"][2000:] += 50
     assert found(columns | {"bad": truth}, train=2000, labels="bad")["labels"]["false_alarms"] == 1
 

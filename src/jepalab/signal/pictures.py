@@ -12,7 +12,7 @@ from jepalab.arrays import Floats
 from jepalab.drawing import BLUE, GREEN, GREY, RED, plain_text, rendered
 from jepalab.outputs import Output
 from jepalab.runs import Writer
-from jepalab.signal.detection.search import Detections
+from jepalab.signal.detection.search import Detections, Finding
 from jepalab.tables.series import Channel, Series, count_between, runs_of
 
 _CHANNELS, _CLOSE_UPS, _POINTS = 6, 3, 2000
@@ -86,9 +86,7 @@ def anomalies(
             reference = next(c for c in references if c.name == one.channel)
             own = np.shares_memory(reference.filled, named[reference.name].filled)
             axes = figure.add_subplot(cells[column])
-            _close_up(
-                axes, series, named[reference.name], reference, own, one.stop - one.start, one.peak
-            )
+            _close_up(axes, series, named[reference.name], reference, own, one)
             axes.set_title(f"score {one.score:.2f}", fontsize=10, loc="left", pad=16)
     return figure
 
@@ -99,9 +97,9 @@ def _close_up(
     channel: Channel,
     reference: Channel,
     own: bool,
-    size: int,
-    peak: int,
+    finding: Finding,
 ) -> None:
+    size, peak = finding.stop - finding.start, finding.peak
     size = min(max(3 * size // 2, 32), 4096, len(reference.values) // 4, len(series))
     start = min(max(peak - size // 2, 0), len(series) - size)
     piece, other = channel[start : start + size], reference.values[: 2**21].astype(float)
@@ -123,7 +121,9 @@ def _close_up(
     label = f"normal at row {series.timeline.row(best)}" if own else "normal in the model"
     nearest = other[best : best + size] - sums[best] / size + mean
     shift = mean - reference.values[best : best + size].mean()
-    if abs(shift) > 0.1 * np.ptp(nearest):
+    if finding.check == "range":  # the level is the fault, so it must show
+        nearest -= shift
+    elif abs(shift) > 0.1 * np.ptp(nearest):
         label += f", shifted by {shift:+.3g}"
     axes.plot(rows, nearest, color=GREY, lw=1, label=label)
     axes.plot(rows, np.where(piece.filled, np.nan, piece.values), color=RED, lw=1)

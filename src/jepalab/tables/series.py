@@ -77,7 +77,8 @@ class Series:
         count = self._samples_before(str(train).strip())
         if count < MIN_ROWS:
             raise InputError(
-                f"`train={train}` is too short: at least {MIN_ROWS} rows must be normal"
+                f"`train={train}` is too short: it leaves {max(count, 0)} rows as normal, and at"
+                f" least {MIN_ROWS} are needed"
             )
         if count > len(self) - leave:
             rows = self.timeline.source_rows

@@ -64,7 +64,8 @@ def _until_replaced(path: Path, descriptor: int) -> Iterator[bytes]:
             is_replaced = False
         if data := os.pread(descriptor, _BLOCK, place):
             place, mark = place + len(data), (mark + data)[-_MARK:]
-            yield data
+            if data := data.lstrip(b"\0"):  # a writer that goes on in an emptied file leaves these
+                yield data
         elif is_replaced:
             return
         else:

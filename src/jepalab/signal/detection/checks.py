@@ -12,7 +12,7 @@ import numpy as np
 from jepalab.arrays import Floats, Floats32
 from jepalab.cpu.compiling import kernel
 from jepalab.errors import check_range
-from jepalab.signal.detection.expected import JUMP, LAGS, Expectation
+from jepalab.signal.detection.expected import JUMP, LAGS, NOISE, Expectation
 
 SPANS = (1, 8, 32, 128)  # rows in a mean
 HISTORY = LAGS + SPANS[-1]  # rows before one that its score depends on
@@ -32,7 +32,7 @@ class Checks:
     def scores(self, rows: Floats32, seconds: Floats | None) -> Floats32:
         """[spans, kinds, channels + 1, n - HISTORY]: 0 for the usual or unknown, 1 at the limit."""
         differences = self.expectation.differences(rows, seconds)
-        found = means(differences, self.usual[:, 0] + self.room[:, 0])
+        found = means(differences, bounds_of(self.usual, self.room))
         _score(
             found.reshape(-1, found.shape[3]), self.usual.reshape(2, -1), self.room.reshape(2, -1)
         )
@@ -49,10 +49,17 @@ def standardised(values: Floats, centre: Floats | float, scale: Floats | float) 
         return np.asarray(((values - centre) / scale).clip(-1e6, 1e6), np.float32)
 
 
+def bounds_of(usual: Floats32, room: Floats32) -> Floats32:
+    """The limits of single rows, [2, kinds, columns]. A channel's noise has that of its jumps."""
+    bounds = usual[:, 0] + room[:, 0]
+    bounds[0, NOISE, :-1] = bounds[:, JUMP, :-1].max(axis=0)
+    return np.asarray(bounds)
+
+
 def means(differences: Floats32, bounds: Floats32) -> Floats32:
     """[kinds, columns, n] -> [spans, kinds, columns, n - the longest span], NaN over gaps.
 
-    What enters a mean is cut at `bounds` [2, kinds, columns], so no wild value lingers in it.
+    A value past its `bounds` is an alarm by itself. It counts as 0, so as not to linger.
     """
     kinds, columns, count = differences.shape
     found = np.empty((len(SPANS), kinds, columns, count - SPANS[-1]), np.float32)
@@ -76,7 +83,7 @@ def _means(differences: Any, bounds: Any, found: Any) -> None:
                 if np.isnan(value) and kind < JUMP and at:  # one lost row is like the one before
                     value = own[at - 1]
                 is_gap = np.isnan(value)
-                sums[at + 1] = sums[at] + (0 if is_gap else max(min(value, high), -low))
+                sums[at + 1] = sums[at] + (value if -low <= value <= high else 0)
                 # A jump is unknown for long after a gap, and 0 is a fair guess for it.
                 gaps[at + 1] = gaps[at] + (is_gap and kind < JUMP)
             for at in range(longest, count):

@@ -21,6 +21,7 @@ LAGS = 16  # rows that a prediction starts from
 _DAY, _WEEK = 86_400, 7 * 86_400
 _MOST_SLOTS = 288  # in a day
 _CYCLES = 4  # weeks; in fewer, no habit can be checked. A daily one needs a weekend in it
+_LEAST_SPREAD = 0.25  # of the mean one
 _SAMPLE_CELLS, _SAMPLE_WINDOWS = 2**18, 2**13
 
 type Calendar = tuple[int, int]  # a period in seconds, or 0 for none, and its number of slots
@@ -33,7 +34,7 @@ class Expectation:
     relation: Floats  # [channels, channels]: to each one's difference from what the others say
     whitening: Floats  # [2, channels, channels]: of values, and of jumps
     sizes: Floats  # [channels + 2]: the usual one of each jump, and of whitened values and jumps
-    profile: Floats  # [slots, channels]: the usual value at each time of the period, or NaN
+    profile: Floats  # [slots, 2, channels]: at each time, the usual value or NaN, and its spread
     period: int
 
     def differences(self, rows: Floats32, seconds: Floats | None) -> Floats32:
@@ -48,7 +49,9 @@ class Expectation:
         if self.period and seconds is not None:
             times = seconds[LAGS:]
             habit = self.profile[_slots(np.nan_to_num(times), (self.period, len(self.profile)))]
-            found[CALENDAR, :size] = np.where(np.isnan(times), np.nan, (now - habit).T)
+            found[CALENDAR, :size] = np.where(
+                np.isnan(times), np.nan, ((now - habit[:, 0]) / habit[:, 1]).T
+            )
         if size > 1:
             found[RELATION, :size] = (now @ self.relation).T
             found[RELATION, size] = _sizes(now, self.whitening[0]) - self.sizes[size]
@@ -88,9 +91,9 @@ def fit(
     whitening = np.linalg.inv(np.linalg.cholesky(spreads)).swapaxes(1, 2)
     together = [_sizes(x, w).mean() for x, w in zip((values, jumps), whitening, strict=True)]
     sizes = np.append(np.where(usual_jump > 0.01, 1, np.abs(jumps).mean(axis=0)), together)
-    profile: Floats = np.zeros((0, size))
+    profile: Floats = np.zeros((0, 2, size))
     if calendar[0] and seconds is not None:
-        profile = _medians(rows[some], _slots(seconds[some], calendar), calendar[1])
+        profile = _profile(rows[some], _slots(seconds[some], calendar), calendar[1])
     relation = precision / precision.diagonal()
     return Expectation(weights, usual_jump, relation, whitening, sizes, profile, calendar[0])
 
@@ -126,6 +129,17 @@ def _predictor(x: Floats, is_steady: bool) -> Floats:
 def _slots(seconds: Floats, calendar: Calendar) -> NDArray[np.intp]:
     period, count = calendar
     return np.asarray(np.rint(seconds % period * (count / period)).astype(np.intp) % count)
+
+
+def _profile(rows: Floats, slots: NDArray[np.intp], count: int) -> Floats:
+    """Quiet hours vary less than busy ones, so the spread is a line over the usual value."""
+    usual, spreads = _medians(rows, slots, count), np.ones((count, rows.shape[1]))
+    for index, (values, habit) in enumerate(zip(rows.T, usual[slots].T, strict=True)):
+        errors, habit = np.abs(values - habit)[known := ~np.isnan(values)], habit[known]
+        if len(errors) and (errors := np.minimum(errors, np.quantile(errors, 0.98))).any():
+            line = linear.fit(habit[:, None], errors[:, None] / errors.mean(), 1e-6)
+            spreads[:, index] = np.maximum(line(usual[:, index, None])[:, 0], _LEAST_SPREAD)
+    return np.stack([usual, spreads], axis=1)
 
 
 def _medians(rows: Floats, slots: NDArray[np.intp], count: int) -> Floats:

@@ -120,7 +120,7 @@ def _verdict(result: dict[str, Any]) -> str:
             "Nearly all of it is at another operating point than normal, most of all in"
             f" {longest['channel']}. If that is no fault, learn normal from data like this too."
         )
-    when = f" ({one['peak_time']})" if isinstance(one.get("peak_time"), str) else ""
+    when = f" (peak at {one['peak_time']})" if isinstance(one.get("peak_time"), str) else ""
     how_many = (
         "One stretch is unlike normal:"
         if count == 1

@@ -13,7 +13,7 @@ import numpy as np
 
 from jepalab.arrays import Floats, Floats32
 from jepalab.signal.detection import expected
-from jepalab.signal.detection.checks import SPANS, Checks, means, pieces, standardised
+from jepalab.signal.detection.checks import SPANS, Checks, bounds_of, means, pieces, standardised
 from jepalab.signal.detection.expected import (
     CALENDAR,
     JUMP,
@@ -79,7 +79,7 @@ def fit(data: Standard, seconds: Floats | None, known: int | None, trusted: bool
         bounds = np.full((2, len(KINDS), rows.shape[1] + 1), np.inf, np.float32)
         for _ in range(1 if trusted else 2):  # faults must not stretch the limits of the means
             usual, room = _limits(*_survey(rows, seconds, edges, folds, bounds), rows, trusted)
-            bounds = usual[:, 0] + room[:, 0]
+            bounds = bounds_of(usual, room)
     return Checks(data.centre, data.scale, whole, usual, room)
 
 
@@ -136,7 +136,7 @@ def _limits(
     unused = np.isnan(room) | np.isnan(usual[:, :1]) | (count < 8 * _SPANS)
     unused[1, :, NOISE] = unused[1, :, :, size] = True  # less than usual is no fault
     unused[:, 1:, JUMP] = unused[:, 0, NOISE, :size] = True  # each says what the other does
-    unused[:, :, RELATION] |= drift[0, RELATION] > 0.5  # two trends, and no relation
+    unused[:, :, RELATION] |= trusted & (drift[0, RELATION] > 0.5)  # two trends, and no relation
     for kind, share in ((CALENDAR, 0.8), (RELATION, 0.5)):  # only where it tells something new
         unused[:, :, kind, :size] |= ~(deviation[0, kind] < share * deviation[0, RANGE])[:size]
     return np.nan_to_num(usual).astype(np.float32), np.where(unused, np.inf, room).astype(

@@ -2,6 +2,7 @@
 
 import logging
 from collections.abc import Iterator, Mapping
+from datetime import datetime
 from typing import Any
 
 import numpy as np
@@ -19,10 +20,12 @@ from jepalab.signal.detection.checks import (
     pieces,
     standardised,
 )
-from jepalab.signal.detection.expected import KINDS, LAGS
+from jepalab.signal.detection.expected import KINDS, LAGS, RELATION
 from jepalab.signal.detection.trailing import TrailingShapes
 from jepalab.tables import roles, sources, stream
 from jepalab.tables.table import Table
+
+_SILENCE, _STEPS_SEEN = 64, 16  # rows
 
 log = logging.getLogger(__name__)
 
@@ -40,7 +43,9 @@ class Monitor:
         self._longest_flat = np.array([one.longest_flat for one in model.normals.values()])
         size = len(self.columns)
         self._past, self._past_seconds = np.full((HISTORY, size), np.nan, "f"), np.zeros(HISTORY)
-        self._last_seconds, self._last_alarming = np.nan, -SAME_FAULT - 1
+        self._last_seconds, self._last_over = np.nan, np.full(1 + size, -SAME_FAULT - 1)
+        self._named: set[str] = set()  # the channels that the present alarm has blamed
+        self._silent, self._first_seconds = [0] * size, list[float]()
         self._last_values, self._flat_since = np.full(size, np.nan), np.zeros(size, int)
 
     def update(self, rows: Any, times: Any = None) -> dict[str, Any]:
@@ -57,23 +62,33 @@ class Monitor:
         seconds = np.full(len(values), np.nan)
         if moments is not None:
             seconds = (moments - np.datetime64(0, "us")) / np.timedelta64(1, "s")
+        self._check_step(seconds)
         flat = self._flat(values)
         new = standardised(values, self._checks.centre, self._checks.scale)
         rows, seconds, places = self._after_the_past(new, seconds)
-        shapes = self._factor * self._shapes.scores(rows)[places - HISTORY]
         scores, alarms = np.empty(len(values), np.float32), []
         for part, own, clock in pieces(rows, seconds, HISTORY, len(rows)):
             given = slice(*places.searchsorted([part.start, part.stop]))
-            found = self._checks.scores(own, clock).max(axis=0)[:, :, places[given] - part.start]
-            found *= self._factor
-            others = np.maximum(shapes[given], flat[given]).max(axis=1)
+            found, real = self._checks.scores(own, clock) * self._factor, places[given] - part.start
+            # A value that is an alarm by itself must not raise another while windows hold it.
+            tame = np.where(found[0, :, :-1].max(axis=0).T > 1, np.nan, own[HISTORY:])
+            shapes = self._factor * self._shapes.scores(tame)[real]
+            plain, found = (
+                found[0, :RELATION, :-1].max(axis=0).T[real],
+                found.max(axis=0)[..., real],
+            )
+            others = np.maximum(shapes, flat[given]).max(axis=1)
             scores[given] = np.maximum(found.max(axis=(0, 1)), others)
-            for at in self._onsets(scores[given], self.rows + given.start):
+            for at, channel in self._onsets(scores[given], plain, self.rows + given.start):
                 row = int(given.start) + at
-                alarm = {"row": self.rows + row, "score": float(scores[row])}
+                alarm: dict[str, Any] = {"row": self.rows + row, "score": float(scores[row])}
                 if moments is not None and not np.isnat(moments[row]):
                     alarm["time"] = str(moments[row].item())
-                alarms.append(alarm | self._blamed(found[:, :, at], shapes[row], flat[row]))
+                alarm |= self._blamed(found[:, :, at], shapes[at], flat[row], channel)
+                self._named = set() if channel is None else self._named
+                alarms += [alarm] * (alarm["channel"] not in self._named)
+                self._named.add(alarm["channel"])
+        self._notice_silence(values)
         scores[np.isnan(values).all(axis=1)] = np.nan
         self.rows += len(values)
         return {"scores": scores, "alarms": alarms}
@@ -91,6 +106,7 @@ class Monitor:
         """The rows behind those remembered, with empty ones for a gap in time, and their places."""
         steps = np.diff(seconds, prepend=self._last_seconds) / (self._step or np.inf)
         lost = np.rint(np.minimum(np.fmax(steps - 1, 0), LAGS)).astype(int)
+        lost[steps < 0] = LAGS  # the clock went back
         places = HISTORY + np.arange(len(new)) + lost.cumsum()
         rows = np.full((places[-1] + 1, new.shape[1]), np.nan, np.float32)
         times = np.full(len(rows), np.nan)
@@ -100,14 +116,37 @@ class Monitor:
         self._last_seconds = seconds[-1]
         return rows, times, places
 
-    def _onsets(self, scores: Floats32, first: int) -> list[int]:
-        if not len(over := np.flatnonzero(scores > 1)):
-            return []
-        is_new = np.diff(first + over, prepend=self._last_alarming) > SAME_FAULT
-        self._last_alarming = first + int(over[-1])
-        return list(over[is_new].tolist())
+    def _onsets(
+        self, scores: Floats32, plain: Floats32, first: int
+    ) -> list[tuple[int, int | None]]:
+        """Where an alarm begins, and where within one a channel's own value goes out of bounds."""
+        found: list[tuple[int, int | None]] = []
+        is_over = np.column_stack([scores, plain]) > 1
+        for column in np.flatnonzero(is_over.any(axis=0)).tolist():
+            over = np.flatnonzero(is_over[:, column])
+            is_new = np.diff(first + over, prepend=self._last_over[column]) > SAME_FAULT
+            self._last_over[column] = first + over[-1]
+            found += [(at, column - 1 if column else None) for at in over[is_new].tolist()]
+        return sorted(found, key=lambda one: one[0])
 
-    def _blamed(self, scores: Floats32, shapes: Floats, flat: Floats) -> dict[str, Any]:
+    def _notice_silence(self, values: Floats) -> None:
+        for index, lacking in enumerate(np.isnan(values).T):
+            before = self._silent[index]
+            self._silent[index] = before + len(values) if lacking.all() else lacking[::-1].argmin()
+            if self._silent[index] >= _SILENCE and (before < _SILENCE or not lacking.all()):
+                log.warning("%s has no numbers now, and is not judged", self.columns[index])
+
+    def _check_step(self, seconds: Floats) -> None:
+        """Once, on the first few dated rows."""
+        if self._step and len(self._first_seconds) < _STEPS_SEEN:
+            self._first_seconds += seconds[~np.isnan(seconds)][:_STEPS_SEEN].tolist()
+            if len(self._first_seconds) >= _STEPS_SEEN:
+                step = float(np.median(np.diff(self._first_seconds)))
+                stored.check_step("the stream", step, self._step, "the model")
+
+    def _blamed(
+        self, scores: Floats32, shapes: Floats, flat: Floats, channel: int | None
+    ) -> dict[str, Any]:
         each, checks = (
             channel_scores(scores),
             np.append(scores.max(axis=1), [shapes.max(), flat.max()]),
@@ -115,11 +154,18 @@ class Monitor:
         each[0] = np.max([each[0], shapes, flat], axis=0)
         named = dict(zip(self.columns, each.max(axis=0).tolist(), strict=True))
         check = (*KINDS, "shape", "stuck")[(checks > 1).argmax()]
-        return {"channel": self.columns[culprit(each)], "check": check, "channel_scores": named}
+        return {
+            "channel": self.columns[culprit(each) if channel is None else channel],
+            "check": check,
+            "channel_scores": named,
+        }
 
     def _read(self, rows: Any) -> tuple[Floats, Any]:
         """[n, channels], and the rows' dates if they have any."""
-        moments = None
+        moments: Any = None
+        rows = rows._asdict() if hasattr(rows, "_asdict") else rows
+        if isinstance(rows, list) and rows and isinstance(rows[0], Mapping):
+            rows = {key: [row.get(key) for row in rows] for key in rows[0]}
         if isinstance(rows, Table) or hasattr(rows, "columns"):
             table = rows if isinstance(rows, Table) else sources.read(rows, self._dates)
             rows, moments = roles.of_stream(table, self.columns)
@@ -127,8 +173,12 @@ class Monitor:
             given = {str(key).casefold(): value for key, value in rows.items()}
             if lacking := [name for name in self.columns if name.casefold() not in given]:
                 raise InputError(f"the rows have no {lacking[0]!r}; they have {', '.join(given)}")
+            index = given.get("index", getattr(rows, "name", None))  # of a pandas row
             rows = [given.pop(name.casefold()) for name in self.columns]
-            moments = next((x for key, x in given.items() if roles.is_time_name(key)), None)
+            moments = next(
+                (x for key, x in given.items() if roles.is_time_name(key)),
+                index if isinstance(index, datetime) else None,
+            )
             rows = _numbers(rows).reshape(len(rows), -1).T
             moments = None if moments is None else _as_moments(moments, len(rows))
         values, size = _numbers(rows), len(self.columns)
@@ -146,7 +196,9 @@ def _numbers(rows: Any) -> Floats:
     try:
         return np.asarray(unmasked(rows), float)
     except (ValueError, TypeError) as error:
-        raise InputError(f"rows must hold numbers: {error}") from error
+        raise InputError(
+            f"rows must be an array, dict or data frame of numbers: {error}"
+        ) from error
 
 
 def _as_moments(times: Any, count: int) -> Any:

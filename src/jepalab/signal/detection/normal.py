@@ -14,6 +14,7 @@ from jepalab.tables.series import Channel, Mask, runs_of
 from jepalab.words import LONG_GAP
 
 _LONGEST = max(WINDOWS["shape"])
+_FEW_VALUES = 3
 _LEAST_LINE = 2.5  # clean noise of many kinds stays under 2
 _UNCHECKED_LINE = (3, 6)
 SMOOTH = 5  # readings averaged, so a little over one window
@@ -118,6 +119,8 @@ def fit(channel: Channel, encode: Encode, trusted: bool) -> tuple[Normal, Verdic
         combined = normal._combined(readings, size)
         normal.line = _line(np.where(prepared.dead, np.nan, combined), trusted)
         suspect = combined > 0.6 * normal.line
+    if not trusted and len(np.unique(some[~channel.filled[:: 1 + size // 10**6]])) <= _FEW_VALUES:
+        combined[:] = 0  # most windows of a flag match exactly, so that any other would be a fault
     return normal, normal._verdicts(combined, prepared, flat)
 
 

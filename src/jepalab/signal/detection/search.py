@@ -81,7 +81,7 @@ def search(
     scores[np.isnan(shapes.scores) & (breaches.scores <= 1)] = np.nan
     if kept and not kept.fitted:  # what a model from 0.1.0 found keeps the score that it had
         np.copyto(scores, shapes.scores, where=shapes.scores >= threshold)
-    by_channel = breaches.by_channel
+    by_channel = breaches.by_channel.copy()
     np.fmax(by_channel[0], shapes.by_channel, out=by_channel[0])
 
     def finding(start: int, stop: int, is_breach: bool) -> Finding:
@@ -92,10 +92,10 @@ def search(
         lengths = (kinds > 1).sum(axis=1)  # the plainest check that is broken for long names it
         check = KINDS[(4 * lengths >= lengths.max() if is_breach else kinds.max(axis=1)).argmax()]
         check = check if is_breach or scores[peak] > shapes.scores[peak] else "shape"
+        # A long window sees far, so what it shows of another channel may be another fault.
+        blamed = culprit(breaches.by_channel[:, :, blocks].max(axis=2) if is_breach else each)
         named = dict(zip(names, each.max(axis=0).tolist(), strict=True))
-        return Finding(
-            score, score >= threshold, names[culprit(each)], check, start, stop, peak, named
-        )
+        return Finding(score, score >= threshold, names[blamed], check, start, stop, peak, named)
 
     hills = stretches.above(shapes.scores[first:], threshold, 0)
     spans = _merged(
@@ -192,7 +192,11 @@ def _merged(
             found.append((start, stop, False))
             continue
         low, high = ends[first, 0], ends[last, 1]
-        is_slight = breaches.scores[low:high].max() < PLAIN and 2 * (high - low) < stop - start
+        is_plain = breaches.scores[low:high].max() >= PLAIN
+        if is_plain and first < last:
+            continue  # a long window that holds several faults does not make them one
+        is_solid = (breaches.broken[low:high] & 1).sum() > max((high - low) / 2, 2)
+        is_slight = not (is_plain or is_solid) and 2 * (high - low) < stop - start
         is_sharp = breaches.is_of_values(low, high) and not is_slight
         low = min(start, low) if is_slight or peak < low - _LEAD else low
         high = high if is_sharp and peak <= high + _LEAD else stop

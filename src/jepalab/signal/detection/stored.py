@@ -53,7 +53,7 @@ class NormalModel:
     ) -> Series:
         """Read the model's channels from other data, under the model's names."""
         found = series.load(data, columns, labels, dates, like=list(self.normals))
-        _check_step(found, self.step, str(self.folder))
+        check_step(found.name, found.timeline.seconds, self.step, str(self.folder))
         _check_names(found, bool(columns), list(self.normals))
         return found
 
@@ -90,7 +90,7 @@ def _fitted(
     names = [one.name for one in first.channels]
     files = [first, *(series.load(other, (), None, dates, like=names) for other in data[1:])]
     for other in files[1:]:
-        _check_step(other, first.timeline.seconds, first.name)
+        check_step(other.name, other.timeline.seconds, first.timeline.seconds, first.name)
         _check_names(other, False, names)
         if len(other.channels) < len(names):
             raise InputError(f"{other.name} lacks some of the columns of {first.name}")
@@ -214,11 +214,10 @@ def _check_names(found: Series, is_chosen: bool, names: list[str]) -> None:
             )
 
 
-def _check_step(found: Series, step: float | None, other: str) -> None:
-    own = found.timeline.seconds
+def check_step(name: str, own: float | None, step: float | None, other: str) -> None:
     if own and step and not 0.9 < own / step < 1.1:
         raise InputError(
-            f"{found.name} has a sample every {own:.4g} s and {other} every {step:.4g} s;"
+            f"{name} has a sample every {own:.4g} s and {other} every {step:.4g} s;"
             " resample one of them"
         )
 

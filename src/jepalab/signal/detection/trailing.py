@@ -4,7 +4,6 @@ import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
 from jepalab.arrays import Floats, Floats32
-from jepalab.signal.detection.checks import HISTORY
 from jepalab.signal.detection.detectors import STEPS
 from jepalab.signal.detection.normal import SMOOTH
 from jepalab.signal.detection.stored import NormalModel
@@ -21,11 +20,13 @@ class TrailingShapes:
         self._detectors = {window: [one.of_shape(window) for one in normals] for window in _WINDOWS}
         # The latest squared distances of each window length and channel.
         self._latest = {window: np.full((SMOOTH, len(normals)), np.nan) for window in _WINDOWS}
+        self._past = np.full((_WINDOWS[-1], len(normals)), np.nan, np.float32)
         self._count, self._score = 0, np.zeros((1, len(normals)))
 
-    def scores(self, rows: Floats32) -> Floats:
-        """[n - HISTORY, channels], for rows in the checks' units that go on from the last call."""
-        count, total = len(rows) - HISTORY, np.zeros((len(rows) - HISTORY, rows.shape[1]))
+    def scores(self, new: Floats32) -> Floats:
+        """[n, channels], for rows in the checks' units that go on from the last call."""
+        rows, count, total = np.concatenate([self._past, new]), len(new), np.zeros(new.shape)
+        self._past = rows[count:].copy()
         if self._count % (hop := _WINDOWS[0] // STEPS) + count < hop:
             self._count += count  # no window ends here
             return total + self._score
@@ -34,7 +35,9 @@ class TrailingShapes:
             ends = np.arange((-self._count - 1) % hop, count, hop)
             squares = self._latest[window]
             if len(ends):
-                windows = sliding_window_view(rows, window, axis=0)[HISTORY + ends - window + 1]
+                windows = sliding_window_view(rows, window, axis=0)[
+                    len(self._past) + ends - window + 1
+                ]
                 squares = np.vstack([squares, self._distances(windows, window) ** 2])
                 self._latest[window] = squares[-SMOOTH:]
             powers = self._excess(squares, window) ** 4
