@@ -1,6 +1,8 @@
 PYTHON ?= python3
 EXTRAS ?= dev
 BIN := .venv/bin
+# The tests start many processes, and without bytecode each would compile JAX's source again.
+unexport PYTHONDONTWRITEBYTECODE
 
 .PHONY: train test lint
 
