@@ -1,6 +1,7 @@
 """From timestamps as loggers write them to evenly spaced samples."""
 
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -38,9 +39,7 @@ class Timeline:
 
     def epoch_seconds(self) -> Floats | None:
         """Of each sample since 1970, if they are dated."""
-        if self.times is None or not self.is_dated:
-            return None
-        return np.asarray((self.times - np.datetime64(0, "us")) / np.timedelta64(1, "s"))
+        return since_1970(self.times) if self.times is not None and self.is_dated else None
 
     def by_row(self, values: Floats) -> Floats:
         """A value for each sample -> a value for each row, NaN for rows that were dropped."""
@@ -56,9 +55,13 @@ class Timeline:
 
     def row(self, sample: int) -> int:
         """In a gap, the row before it."""
+        return sample if self._rows_held is None else int(self._rows_held[sample])
+
+    @cached_property
+    def _rows_held(self) -> NDArray[np.int32] | None:
         if self.rows is None:
-            return sample
-        return int(self.rows[sample - np.argmax(self.rows[sample::-1] >= 0)])
+            return None
+        return self.rows[np.maximum.accumulate(np.arange(len(self.rows)) * (self.rows >= 0))]
 
     def stretch(self, start: int, stop: int, **marks: int) -> dict[str, Any]:
         """Samples `start:stop` as the source's first and last row, with their times if any."""
@@ -78,15 +81,21 @@ class Timeline:
         moment, ahead = self.times[min(sample, self.size - 1)], max(sample - self.size + 1, 0)
         if not self.is_dated:
             return float(moment + ahead * self.step)
-        months, last = round(self.step / (30.44 * _DAY)), self.times[-4:]
-        for shift in (np.timedelta64(0, "D"), np.timedelta64(1, "D")):  # or months' last days
-            month = (last + shift).astype("datetime64[M]")
-            if months and ahead and len(set(last + shift - month)) == 1:
-                later = month[-1] + np.timedelta64(ahead * months, "M")
-                moment, ahead = later + (moment - month[-1]), 0
-        moment = moment + np.timedelta64(round(ahead * self.step), "us")
+        if ahead:
+            months, last = round(self.step / (30.44 * _DAY)), self.times[-4:]
+            for shift in (np.timedelta64(0, "D"), np.timedelta64(1, "D")):  # or months' last days
+                month = (last + shift).astype("datetime64[M]")
+                if months and ahead and len(set(last + shift - month)) == 1:
+                    later = month[-1] + np.timedelta64(ahead * months, "M")
+                    moment, ahead = later + (moment - month[-1]), 0
+            moment = moment + np.timedelta64(round(ahead * self.step), "us")
         text = str(moment).replace("T", " ").rstrip("0").rstrip(".")
         return text + "+00:00" * self.in_utc
+
+
+def since_1970(dates: NDArray[Any]) -> Floats:
+    """In seconds."""
+    return np.asarray((dates - np.datetime64(0, "us")) / np.timedelta64(1, "s"))
 
 
 def regular(times: NDArray[Any], channels: list[Floats], in_utc: bool) -> Timeline:

@@ -24,6 +24,7 @@ from jepalab.signal.detection.expected import KINDS, LAGS, RELATION
 from jepalab.signal.detection.trailing import TrailingShapes
 from jepalab.tables import roles, sources, stream
 from jepalab.tables.table import Table
+from jepalab.tables.timeline import since_1970
 
 _SILENCE, _STEPS_SEEN = 64, 16  # rows
 
@@ -59,9 +60,7 @@ class Monitor:
             moments = _as_moments(times, len(values))
         if not len(values):
             return {"scores": np.zeros(0, np.float32), "alarms": []}
-        seconds = np.full(len(values), np.nan)
-        if moments is not None:
-            seconds = (moments - np.datetime64(0, "us")) / np.timedelta64(1, "s")
+        seconds = np.full(len(values), np.nan) if moments is None else since_1970(moments)
         self._check_step(seconds)
         flat = self._flat(values)
         new = standardised(values, self._checks.centre, self._checks.scale)
