@@ -13,6 +13,7 @@ from pathlib import Path
 
 import numpy as np
 import polars as pl
+import signal_scores
 
 from jepalab import signal
 from jepalab.tables.series import runs_of
@@ -91,9 +92,8 @@ def tep(folder, tune):
     with tempfile.TemporaryDirectory() as run:
         signal.fit(runs["normal"], out=run)
         by_rows("TEP", [flags(signal.anomalies(x, model=run), len(x)) for x in faults], truth)
-        if hasattr(signal, "Monitor"):
-            live = [signal.Monitor(run).update(x)["scores"] > 1 for x in faults]
-            by_rows("TEP, Monitor", live, truth)
+        live = [signal.Monitor(run).update(x)["scores"] > 1 for x in faults]
+        by_rows("TEP, Monitor", live, truth)
     by_rows("TEP, T²", [t_squared(runs["normal"], x, healthy) for x in faults], truth)
 
 
@@ -124,14 +124,10 @@ def ops(folder, tune):
 
 
 def ucr(folder, _):
-    (series, rows), hits = indexed(folder / "ucr"), []
-    cases = [(series[row["id"]].astype(float), row) for row in rows]
+    cases = signal_scores.archive(folder)
     signal.anomalies(cases[0][0], train=5000)  # compiles
-    began = time.perf_counter()
-    for x, row in cases:
-        peak = signal.anomalies(x, train=int(row["train_end"]), top=1)["anomalies"][0]["peak"]
-        hits.append(int(row["start"]) - 100 <= peak <= int(row["end"]) + 100)
-    print(f"UCR: top-1 {sum(hits)} of {len(hits)}, in {time.perf_counter() - began:.1f} s")
+    hits, seconds = signal_scores.top_1(cases, signal_scores.ours())
+    print(f"UCR: top-1 {hits.sum()} of {len(hits)}, in {seconds:.1f} s")
 
 
 def monitor(*_):

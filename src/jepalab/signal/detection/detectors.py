@@ -93,7 +93,7 @@ class Detector:
 
 def fit(
     prepared: PreparedChannel, view: str, window: int, trusted: bool
-) -> tuple[Detector, list[Floats32]] | None:
+) -> tuple[Detector, Floats32] | None:
     """Learn from a channel, and read each of its windows against the others; None if unfit."""
     last = len(prepared.dead) - window
     banked = np.arange(0, last + 1, max(window // 32, 1, last // (64 * _BANK)))
@@ -104,10 +104,9 @@ def fit(
     units, none = prepared.views.units(view, banked, window), np.zeros((0, 0), np.float32)
     detector = Detector(view, window, units, none, none, 0, None)
     detector.bank = detector.codes(prepared, banked)
-    readings = detector.first_look(
+    (distances,) = detector.first_look(
         prepared, _among_others(detector, detector.bank, banked, trusted)
     )
-    distances = readings[0]
     if is_thinned and len(known := np.flatnonzero(~np.isnan(distances))):
         detector.gate = float(np.quantile(distances[known], 0.9))
         count = min(_RARE, len(known) // 10 + 1)
@@ -120,7 +119,7 @@ def fit(
         detector.second_look(
             prepared, distances, _among_others(detector, detector.full, banked, trusted)
         )
-    return detector, readings
+    return detector, distances
 
 
 def _among_others(detector: Detector, bank: Floats32, banked: Places, trusted: bool) -> Distances:

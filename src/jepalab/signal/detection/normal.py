@@ -107,7 +107,7 @@ def fit(channel: Channel, encode: Encode, trusted: bool) -> tuple[Normal, Verdic
         for window in (w for w in windows if w <= longest):
             if found := detectors.fit(prepared, view, window, trusted):
                 normal.detectors.append(found[0])
-                readings += [(window, _smoothed(reading)) for reading in found[1]]
+                readings.append((window, _smoothed(found[1])))
     if not readings:
         raise InputError(f"{channel.name} has too few measured rows in a row to learn from")
 

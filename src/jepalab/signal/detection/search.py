@@ -76,7 +76,7 @@ def search(
         first, names = known or 0, [one.name for one in series.channels]
         looks = (len(series) - first) * len(names) / min(shapes.samples, 10_000)
         threshold = 1 + 0.04 * math.log2(max(looks, 1))
-        breaches = _breaches(series, unknown, kept, known, (sensitivity, threshold))
+        breaches = _breaches(series, unknown, kept, known, sensitivity, threshold)
     scores = np.fmax(shapes.scores, _ranked(breaches.scores))
     scores[np.isnan(shapes.scores) & (breaches.scores <= 1)] = np.nan
     if kept and not kept.fitted:  # what a model from 0.1.0 found keeps the score that it had
@@ -158,20 +158,21 @@ def _breaches(
     unknown: list[Mask],
     kept: NormalModel | None,
     known: int | None,
-    dials: tuple[float, float],
+    factor: float,
+    line: float,
 ) -> Breaches:
-    """`dials` are the sensitivity and the threshold."""
     seconds = series.timeline.epoch_seconds()
     if not kept:
         columns = [(one.values, x) for one, x in zip(series.channels, unknown, strict=True)]
         data = limits.standard(columns, known)
-        return examine(limits.fit(data, seconds, known, bool(known)), data.rows, seconds, *dials)
+        checks = limits.fit(data, seconds, known, bool(known))
+        return examine(checks, data.rows, seconds, factor, line)
     checks, places = kept.checks, [list(kept.normals).index(one.name) for one in series.channels]
     rows = np.full((len(series), len(kept.normals)), np.nan, np.float32)
     for at, channel, mask in zip(places, series.channels, unknown, strict=True):
         values = standardised(channel.values, checks.centre[at], checks.scale[at])
         rows[:, at] = np.where(mask, np.nan, values)
-    found = examine(checks, rows, seconds, *dials)
+    found = examine(checks, rows, seconds, factor, line)
     return replace(found, by_channel=found.by_channel[:, places])
 
 
