@@ -95,7 +95,7 @@ def ett(folder):
     print(result["backtest"], f"{result['wall_seconds']:.1f} s")
     print(
         "fitted on 12 months only:",
-        forecast_series(load(frame), None, 96, True, 0.9, 0, refit=False)["backtest"],
+        forecast_series(load(frame), None, 96, True, 0.9, 0, refit=False)[0]["backtest"],
     )
 
 

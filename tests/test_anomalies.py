@@ -80,7 +80,7 @@ def test_units_offsets_and_holes_change_nothing():
     holed = np.where(np.random.default_rng(4).random(N) < 0.03, np.nan, x)
     for other in (np.round(100 * x).astype(np.int16), holed):
         assert [abs(peak - AT - 50) < 70 for peak in peaks(other)] == [True]
-    x[2000] = -9999
+    x[2000] = -9876
     assert [round(peak, -3) for peak in peaks(x)] == [2000, AT]
 
 

@@ -22,7 +22,7 @@ NEEDED |= {"data": WAVE, "horizon": 3, "job": "anomalies", "files": [], "out": "
 NEEDED |= {"folder": "lab", "agent": "true", "address": "local", "encoder": SMALL}
 NEEDED |= {"dim": 3, "depth": 2, "codes": CODES, "next_codes": CODES, "inputs": CODES}
 NEEDED |= {"fields": np.zeros((10, 16)), "goals": CODES, "low": -1, "high": 1, "targets": CODES}
-NEEDED |= {"actions": [0.5], "name": "classic", "file": "a.csv", "model": "run"}
+NEEDED |= {"actions": [0.5], "name": "classic", "file": "a.csv", "model": "run", "result": {}}
 
 
 def public():

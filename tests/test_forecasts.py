@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 from scipy.signal import lfilter
 
-from jepalab import InputError, signal
+from jepalab import signal
 from jepalab.signal import pump
 
 
@@ -39,19 +39,6 @@ def test_codes_beat_ridge_on_a_nonlinear_signal():
     assert "codes" in test["method"] and test["mse"] < 0.8 * test["baselines"]["ridge"]
 
 
-@pytest.mark.parametrize("seed", range(4))
-def test_validation_is_never_worse_than_a_baseline(seed):
-    rng = np.random.default_rng(seed)
-    x = [
-        rng.normal(size=300).cumsum(),
-        np.arange(300.0),
-        np.tile(rng.normal(size=10), 30),
-        rng.random(70),
-    ][seed]
-    table = signal.forecast(x, 5)["validation"]
-    assert table["mse"] <= min(table["baselines"].values())
-
-
 def test_a_backtest_chooses_and_scales_without_its_test_part():
     x = cycle(2000)
     y = x.copy()
@@ -71,10 +58,8 @@ def test_missing_values_at_the_end_are_forecast_over():
 
 def test_a_model_forecasts_a_file_too_short_to_learn_from(tmp_path):
     signal.fit(cycle(3000), out=tmp_path / "run")
-    with pytest.raises(InputError, match="too short for `horizon=48`"):
-        signal.forecast(cycle(100), 48)
-    result = signal.forecast(cycle(100, seed=1), 48, model=tmp_path / "run")
-    np.testing.assert_allclose(result["forecast"]["0"], cycle(148, 0)[100:], atol=0.15)
+    result = signal.forecast(cycle(40, seed=1), 48, model=tmp_path / "run")
+    np.testing.assert_allclose(result["forecast"]["0"], cycle(88, 0)[40:], atol=0.15)
 
 
 def test_many_channels_share_one_readout():

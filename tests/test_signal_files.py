@@ -183,7 +183,7 @@ def test_a_faulty_clock_moves_no_sample(fault):
 def test_monthly_data_goes_on_by_months():
     for first, following in (("MS", "2033-05-01"), ("ME", "2033-05-31")):
         series = load(FRAME.assign(time=pd.date_range("2000-01-01", periods=N, freq=first)))
-        assert (len(series), series.timeline.time(N)) == (N, f"{following} 00:00:00")
+        assert (len(series), series.timeline.ahead(1)[1]) == (N, [f"{following} 00:00:00"])
 
 
 def test_labels_are_inputs_only_when_asked_for():
@@ -209,7 +209,7 @@ def test_labels_are_inputs_only_when_asked_for():
             + "".join(f"01/02/2024 10:{i // 60:02}:{i % 60:02},{i % 7}\n" for i in range(99)),
             "`dates=dmy`",
         ),
-        (CLEAN.encode("utf-16-le").decode(), "UTF-8"),
+        (CLEAN.encode("utf-16-le").decode(), "not text"),
     ],
     ids=lambda value: value if len(value) < 30 else "",
 )

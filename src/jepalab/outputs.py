@@ -12,6 +12,7 @@ from jepalab.errors import InputError
 from jepalab.folders import AnyPath, check_unused, replacing
 
 MAKER = "jepalab"  # in the metadata of every picture, page, archive and Parquet file
+PICTURES = (".png", ".svg", ".pdf")
 _HEAD_BYTES, _TAIL_BYTES = 2**11, 2**18  # a file's metadata is near one of its ends
 
 # By suffix, what a file that jepalab wrote holds. An .npy file has no place for a mark.
@@ -23,7 +24,8 @@ _MARKS = {
     ".htm": rb'<meta name="generator" content="jepalab',
     ".npz": rb"(?s)PK\x05\x06.{16}\x07\0jepalab\Z",
     ".gif": rb"!\xfe\x07jepalab\0",
-    ".csv": rb"\Arow,(time,)?score,channel,filled\n",
+    ".csv": rb"\A(row,(time,)?score,channel,filled"
+    rb"|(file,)?(series,)?channel,step,(time,)?forecast,lower,upper)\n",
 }
 
 

@@ -122,6 +122,20 @@ def better_baseline(result: Row) -> str | None:
     return best["name"] if best["test_mse"] < result["test_mse"] else None
 
 
+def source(result: Row) -> str:
+    return f"{result['file']}" + (f", series {result['series']}" if "series" in result else "")
+
+
+def forecast_method(result: Row) -> str:
+    """What a forecast is made of, and what it took the data for."""
+    shares = ", ".join(f"{name} {100 * x:.0f} %" for name, x in result["weights"].items())
+    cycles = sorted({length for length in result["periods"].values() if length > 1})
+    cycle = f"A cycle of {' or '.join(map(str, cycles))} steps" if cycles else "No cycle"
+    count = sum(result["outliers"].values())
+    outliers = f" Values left out of the fit as outliers: {count:,}." * bool(count)
+    return f"Made of: {shares}. {cycle} was found.{outliers}"
+
+
 def forecast_exhibit(table: Row, title: str, note: str = "") -> Exhibit:
     """Each method's error, from a forecast's `validation` or `backtest`."""
     ours = {"this forecast": table["mse"], **table["readouts"]}

@@ -1,9 +1,11 @@
 """`jepalab signal ...`"""
 
 import json
+import math
 import sys
 from collections.abc import Callable
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -20,8 +22,8 @@ app = group(
     "signal example pump.csv; jepalab signal anomalies pump.csv",
 )
 
-_FORMATS = "CSV or other text, Parquet, NPY, WAV or FLAC."
-_ANALYSIS = "columns model plot dates seed out force ray"
+_FORMATS = "CSV or other text, also gzipped; Excel, Parquet, NPY, WAV or FLAC."
+_ANALYSIS = "columns by time model plot dates seed out force ray"
 Files = Annotated[list[Path], Argument(metavar="FILE", help=_FORMATS)]
 Train = Annotated[
     str | None,
@@ -52,13 +54,13 @@ def anomalies(
     shared["sensitivity"] = sensitivity
     files, ray = _sorted_out(files, shared), shared.pop("ray")
     if ray or len(files) > 1:
-        yield from _each(signal.each("anomalies", files, ray=ray, **shared), _print_anomalies)
+        results = signal.each("anomalies", files, ray=ray, **shared)
+        yield from _shown({"results": results}, _print_anomalies)
         return
     with progress_bar("reading") as show:
         result = signal.anomalies(files[0], watch=show, **shared)
     del result["scores"]
-    yield result
-    _print_anomalies(result)
+    yield from _shown(result, _print_anomalies)
 
 
 def _print_anomalies(result: dict[str, Any]) -> None:
@@ -99,28 +101,35 @@ def forecast(
         bool, Option("--backtest", help="Score every method on the file's last fifth.")
     ] = False,
     coverage: Annotated[float, Option(help="The share of values an interval should hold.")] = 0.9,
+    table: Annotated[
+        Path | None, Option(metavar="F", help="Write the forecast: .csv or .parquet.")
+    ] = None,
     **shared: Any,
 ) -> Steps:
     """Say what comes next, with an interval."""
-    shared |= {"horizon": horizon, "backtest": backtest, "coverage": coverage}
+    shared |= {"horizon": horizon, "backtest": backtest, "coverage": coverage, "table": table}
     files, ray = _sorted_out(files, shared), shared.pop("ray")
     if ray or len(files) > 1:
-        yield from _each(signal.each("forecast", files, ray=ray, **shared), _print_forecast)
-        return
-    yield (result := signal.forecast(files[0], **shared))
-    _print_forecast(result)
+        result = {"results": signal.each("forecast", files, ray=ray, **shared)}
+    else:
+        result = signal.forecast(files[0], **shared)
+    yield from _shown(result, partial(_print_forecast, with_values=table is None))
 
 
-def _print_forecast(result: dict[str, Any]) -> None:
-    for name in result["forecast"]:
-        columns = (result[key][name] for key in ("forecast", "lower", "upper"))
+def _print_forecast(result: dict[str, Any], with_values: bool) -> None:
+    times = result["times"]
+    if all(isinstance(time, str) and time.endswith(" 00:00:00") for time in times):
+        times = [time[:10] for time in times]
+    for name in result["forecast"] if with_values else ():
+        columns = _in_full([result[key][name] for key in ("forecast", "lower", "upper")])
         rows = [
-            {"step": step, "time": time if isinstance(time, str | None) else f"{time:.12g}"}
-            | dict(zip(("value", "lower", "upper"), _digits(rest), strict=True))
-            for step, (time, *rest) in enumerate(zip(result["times"], *columns, strict=True), 1)
+            {"step": step, "time": time if isinstance(time, str | None) else f"{time:.15g}"}
+            | dict(zip(("value", "lower", "upper"), rest, strict=True))
+            for step, (time, *rest) in enumerate(zip(times, *columns, strict=True), 1)
         ]
         print_exhibit(Exhibit(f"Forecast of {name}", rows, {key: key for key in rows[0]}))
-    titles = {"validation": "Validation, which chose the method", "backtest": "Backtest"}
+    print(printable(words.forecast_method(result)) + "\n")
+    titles = {"validation": "Validation, which weighed the methods", "backtest": "Backtest"}
     for key, title in titles.items():
         if table := result[key]:
             print_exhibit(words.forecast_exhibit(table, f"{title} (standardised)"))
@@ -128,7 +137,9 @@ def _print_forecast(result: dict[str, Any]) -> None:
     print_keys(result)
 
 
-@command(app, "signal fit pump.csv --train 6000 --out runs/pump", "columns force dates seed")
+@command(
+    app, "signal fit pump.csv --train 6000 --out runs/pump", "columns by time force dates seed"
+)
 def fit(
     files: Annotated[list[Path], Argument(metavar="FILE", help="Signals known to be normal.")],
     out: Annotated[Path, Option(metavar="RUN", help="The model's folder.")],
@@ -146,7 +157,9 @@ def fit(
     print_keys(result)
 
 
-@command(app, "signal encode pump.csv --out codes.npy", "columns model dim k hop force dates seed")
+@command(
+    app, "signal encode pump.csv --out codes.npy", "columns time model dim k hop force dates seed"
+)
 def encode(
     file: Annotated[Path, Argument(metavar="FILE", help=_FORMATS)],
     out: Annotated[Path, Option(metavar="CODES.npy", help="Where the codes go.")],
@@ -180,20 +193,25 @@ def _sorted_out(files: list[Path], options: dict[str, Any]) -> list[Path]:
     return [path for path in files if path not in names]
 
 
-def _each(results: list[dict[str, Any]], show: Callable[[dict[str, Any]], None]) -> Steps:
-    """A refused file does not cost the others their results, but the exit status is 2."""
+def _shown(found: dict[str, Any], show: Callable[[dict[str, Any]], None]) -> Steps:
+    """A refused file or series does not cost the others their results, but the exit status is 2."""
+    results = found.get("results", [found])
     for result in (refused := [one for one in results if "error" in one]):
         result["error"] = in_flags(result["error"])
         print(printable(f"error: {result['error']}"), file=sys.stderr)
-    yield {"results": results}, 2 * bool(refused)
+    yield found, 2 * bool(refused)
     for result in (one for one in results if "error" not in one):
-        print(printable(f"== {result['file']}: {result['input']}"))
+        if result is not found:
+            print(printable(f"== {words.source(result)}: {result['input']}"))
         show(result)
-        print()
+        print(end="\n" * (result is not found))
 
 
-def _digits(values: list[float]) -> list[str]:
-    """Enough to show the interval, whatever the offset."""
-    spread = (max(values) - min(values)) / (max(map(abs, values)) or 1)
-    digits = next(n for n in range(4, 17) if spread * 10.0 ** (n - 3) >= 1 or n == 16 or not spread)
-    return [f"{value:.{digits}g}" for value in values]
+def _in_full(columns: list[list[float]]) -> list[list[str]]:
+    """With no exponent, and enough decimals to show the narrowest interval, whatever the offset."""
+    middle, lower, upper = columns
+    size = max(map(abs, middle + upper)) or 1
+    width = min(high - low for low, high in zip(lower, upper, strict=True))
+    finest = min(width / 10 if width > 1e-9 * size else size, size / 1000)
+    places = max(-math.floor(math.log10(finest)), 0)
+    return [[f"{value:z.{places}f}" for value in column] for column in columns]

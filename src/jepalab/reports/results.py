@@ -17,7 +17,8 @@ def chapter(folder: Path, kind: str) -> Chapter:
         raise InputError(f"{folder} holds a {kind} run, which this jepalab cannot report on")
     stored = runs.load(folder, kind)
     with runs.reading(folder):
-        verdict, sections = _WRITERS[kind](stored.record)
+        is_of_several = "results" in stored.record.get("result", {})
+        verdict, sections = (_several if is_of_several else _WRITERS[kind])(stored.record)
         if "picture" in stored.tensors:
             sections[0].picture(stored.tensors["picture"].tobytes(), verdict, wide=True)
         result = stored.record.get("result", {})
@@ -56,9 +57,10 @@ def _anomalies(record: Result) -> tuple[str, list[Section]]:
 def _forecast(record: Result) -> tuple[str, list[Section]]:
     result = record["result"]
     name = "backtest" if result["backtest"] else "validation"
-    table = result[name]
+    if not (table := result[name]):
+        return "The series is too short to test a forecast on.", [Section("What comes next")]
     rival = min(table["baselines"], key=table["baselines"].get)
-    note = "The validation stretch chose the method, so only a backtest is a fair score."
+    note = "The validation stretch weighed the methods, so only a backtest is a fair score."
     if table["coverage"] is not None:
         note = f"Its intervals held {100 * table['coverage']:.0f} % of the values. {note}"
     title = f"Error in the {name} (standardised; lower is better)"
@@ -68,6 +70,18 @@ def _forecast(record: Result) -> tuple[str, list[Section]]:
         f" {name}, against {table['baselines'][rival]:.3g} for the best baseline, {rival}."
     )
     return verdict, [Section("What comes next"), section]
+
+
+def _several(record: Result) -> tuple[str, list[Section]]:
+    """Anomalies or forecasts for a file of several series."""
+    results = record["result"]["results"]
+    rows = [
+        {"series": one["series"]}
+        | {"verdict": one.get("error") or one.get("verdict") or _forecast({"result": one})[0]}
+        for one in results[:200]
+    ]
+    exhibit = words.Exhibit("Each series", rows, {"series": "series", "verdict": "result"})
+    return f"{results[0]['file']} holds {len(results):,} series.", [Section.of(exhibit)]
 
 
 def _normal(record: Result) -> tuple[str, list[Section]]:

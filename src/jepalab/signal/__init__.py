@@ -9,6 +9,7 @@ if TYPE_CHECKING:
     from jepalab.signal.detection.findings import anomalies as anomalies
     from jepalab.signal.detection.monitor import Monitor as Monitor, watch as watch
     from jepalab.signal.detection.stored import fit as fit
+    from jepalab.signal.frames import to_frame as to_frame
     from jepalab.signal.many import each as each
     from jepalab.signal.prediction.forecasts import forecast as forecast
     from jepalab.signal.pump import example as example

@@ -12,9 +12,9 @@ from jepalab.errors import InputError, check_whole
 from jepalab.folders import AnyPath
 from jepalab.outputs import output
 from jepalab.signal.detection import stored
-from jepalab.tables.roles import Columns
-from jepalab.tables.series import count_between, load
+from jepalab.tables.series import count_between, of_table, whole
 from jepalab.tables.sources import Source
+from jepalab.tables.table import Columns
 
 _CHUNK = 2**22  # samples encoded at once
 
@@ -27,6 +27,7 @@ def encode(
     hop: int | None = None,
     model: AnyPath | None = None,
     columns: Columns = (),
+    time: str | int | None = None,
     dates: str | None = None,
     out: AnyPath | None = None,
     force: bool = False,
@@ -42,7 +43,7 @@ def encode(
     hop = size if hop is None else hop
     check_whole("`hop=`", hop, 1, 2**40)
     kept = None if model is None else stored.load(model)
-    series = (kept.open if kept else load)(data, columns, None, dates)
+    series = (kept.of_table if kept else of_table)(whole(data, dates, time), columns, None)
     scales = {one.name: one.moments() for one in (kept or series).channels}
     if len(series) < size:
         raise InputError(

@@ -11,6 +11,8 @@ from jepalab import runs, signal
 from jepalab.arguments import checked, plain_arguments
 from jepalab.errors import InputError
 from jepalab.folders import AnyPath, as_paths
+from jepalab.outputs import output
+from jepalab.signal import frames
 
 _JOBS = ("anomalies", "forecast")
 
@@ -19,9 +21,10 @@ _JOBS = ("anomalies", "forecast")
 def each(
     job: str, files: Sequence[AnyPath] | AnyPath, *, ray: str | None = None, **options: Any
 ) -> list[dict[str, Any]]:
-    """`anomalies` or `forecast` for each file, in order. One that is refused gets `error` instead.
+    """`anomalies` or `forecast` for each file, in order, or for each series that it holds.
 
-    Files and any model travel to Ray's workers, which need share no disk.
+    One that is refused gets `error` instead. `table` takes all the forecasts. Files and any model
+    travel to Ray's workers, which need share no disk.
     """
     if job not in _JOBS:
         raise InputError(f"the job must be {' or '.join(_JOBS)}, not {job!r}")
@@ -34,10 +37,19 @@ def each(
     model = options.get("model")
     if model:
         runs.load(Path(model), "signal")  # a bad one would fail every file
-    if ray is None:
-        return [_run(job, file, options) for file in files]
+    sheet = options.pop("table", None)
+    target = sheet and output(sheet, frames.TABLES, options.get("force", False), *files)
+    found = _on_ray(job, files, ray, options) if ray else [_run(job, x, options) for x in files]
+    results = [one for result in found for one in result.get("results", [result])]
+    if target and not all("error" in one for one in results):
+        frames.write(frames.to_frame(results), target)
+    return results
+
+
+def _on_ray(job: str, files: Sequence[Path], ray: str, options: dict[str, Any]) -> list[Any]:
     from jepalab.cluster import Cluster
 
+    model = options.get("model")
     names = runs.file_names(Path(model)) if model else []
     kept = {name: Path(model or "", name).read_bytes() for name in names}
     jobs = ((job, file, _contents(file), kept, options) for file in files)
@@ -72,10 +84,8 @@ def _run_copy(
         for name, data in model.items():
             (stored / name).write_bytes(data)
         result = _run(job, copy, options | {"model": stored if model else None})
-    for key in result.keys() & {"file", "error", "normal"}:
-        result[key] = (
-            result[key]
-            .replace(str(copy), str(path))
-            .replace(str(stored), str(options.get("model")))
-        )
+    for one in result.get("results", [result]):
+        for key in one.keys() & {"file", "error", "normal"}:
+            named = one[key].replace(str(copy), str(path))
+            one[key] = named.replace(str(stored), str(options.get("model")))
     return result

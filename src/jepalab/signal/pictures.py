@@ -1,6 +1,7 @@
 """Plots of anomalies and forecasts."""
 
 import textwrap
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -136,27 +137,40 @@ def _close_up(
 
 
 @plain_text()
-def forecast(series: Series, result: dict[str, Any]) -> Figure:
-    shown, horizon = series.channels[:_CHANNELS], result["horizon"]
-    figure = Figure(figsize=(11, 1 + 1.7 * len(shown)), layout="constrained")
-    figure.suptitle(
-        f"Forecast by {result['method']}, with {100 * result['coverage_asked']:g} % intervals"
-    )
-    past = np.arange(-min(max(4 * horizon, 100), len(series)), 0)
-    for channel, axes in zip(
-        shown, figure.subplots(len(shown), sharex=True, squeeze=False)[:, 0], strict=True
-    ):
-        _trace(axes, past + 1, np.where(channel.filled[past], np.nan, channel.values[past]))
+def forecasts(found: Sequence[tuple[Series, dict[str, Any], list[tuple[int, Floats]]]]) -> Figure:
+    """Of each series, its result and the backtest's forecasts [channels, horizon] by origin."""
+    panels = [(*one, index) for one in found for index in range(len(one[0].channels))][:_CHANNELS]
+    figure = Figure(figsize=(11, 1.2 + 1.9 * len(panels)), layout="constrained")
+    figure.suptitle(f"Forecast, with {100 * found[0][1]['coverage_asked']:g} % intervals")
+    every = figure.subplots(len(panels), sharex=len(found) == 1, squeeze=False)[:, 0]
+    for (series, result, trials, index), axes in zip(panels, every, strict=True):
+        line, channel, horizon = series.timeline, series.channels[index], result["horizon"]
+        past = np.arange(max(len(series) - max(4 * horizon, 100), 0), len(series))
+        at: Any = np.arange(len(series)) if line.times is None else line.times
+        coming: Any = len(series) + np.arange(horizon) if line.times is None else result["times"]
+        if line.is_dated:
+            coming = np.array([time.removesuffix("+00:00") for time in coming], "M8[us]")
+        values = np.where(channel.filled[past], np.nan, channel.values[past])
+        _trace(axes, at[past], values)
+        axes.lines[-1].set(label="actual", linewidth=1)
+        for origin, path in trials:
+            label = (
+                "backtest: forecast from what was known then" if origin == trials[0][0] else None
+            )
+            style = {"marker": "." if horizon < 3 else "", "label": label}
+            axes.plot(at[origin : origin + horizon], path[index], color=_LABELLED, lw=1, **style)
         middle, lower, upper = (result[key][channel.name] for key in ("forecast", "lower", "upper"))
-        axes.fill_between(
-            np.arange(horizon) + 1, lower, upper, color=RED, alpha=0.2, lw=int(horizon == 1)
-        )
-        axes.plot(
-            np.arange(horizon) + 1, middle, color=RED, lw=1.2, marker="." if horizon < 30 else ""
-        )
-        _tidy(axes, channel.name, False)
-    last = series.timeline.time(len(series) - 1)
-    axes.set_xlabel(f"steps after {last if isinstance(last, str) else 'the last row'}")
+        axes.fill_between(coming, lower, upper, color=RED, alpha=0.2, lw=int(horizon == 1))
+        marker = "." if horizon < 30 else ""
+        axes.plot(coming, middle, color=RED, lw=1.2, marker=marker, label="forecast")
+        _tidy(axes, channel.name, line.is_dated)
+        axes.ticklabel_format(axis="y", scilimits=(-6, 12), useOffset=False)
+        axes.set_title(result.get("series", "")[:80], fontsize=10, loc="left")
+    figure.legend(
+        *every[0].get_legend_handles_labels(), loc="outside lower center", ncols=3, frameon=False
+    )
+    if line.times is None:
+        axes.set_xlabel("row")
     return figure
 
 

@@ -21,6 +21,16 @@ _PLAIN = re.compile(r"-?[0-9]+(\.[0-9]+)?")
 _POINT = r"[-+]?(?:[1-9]\d{0,2}(?:,\d{3})+|\d*)(?:\.\d*)?(?:[eE][-+]?\d+)?"
 _COMMA = r"[-+]?(?:[1-9]\d{0,2}(?:\.\d{3})+|\d*)(?:,\d*)?(?:[eE][-+]?\d+)?"
 
+_QUANTITY = r"^([-+]?[\d.,]*\d(?:[eE][-+]?\d+)?)([^\W\d_][\w/]{0,7})$"
+
+# 2024Q1, Q1 2024, 2024-W05 and 2024M01, each with its first day as strptime reads it.
+_PERIODS = {
+    r"(?i)^(\d{4})[-/ ]?Q([1-4])$": ("${1} Q${2}", "%Y %m %d"),
+    r"(?i)^Q([1-4])[-/ ]?(\d{4})$": ("${2} Q${1}", "%Y %m %d"),
+    r"(?i)^(\d{4})[-/ ]?W(\d\d)$": ("${1} ${2} 1", "%G %V %u"),
+    r"(?i)^(\d{4})[-/ ]?M(\d\d)$": ("${1} ${2} 1", "%Y %m %d"),
+}
+_QUARTERS = {"Q1": "1 1", "Q2": "4 1", "Q3": "7 1", "Q4": "10 1"}
 _CLOCK = re.compile(
     r"\d\d?:\d\d(?P<seconds>:\d\d(?:[.,]\d+)?)?(?P<noon> ?[AP]M)?"
     r"(?P<zone> ?(?:Z|[-+]\d\d(?::?\d\d)?))?(?P<utc> ?(?:UTC|GMT))?$",
@@ -44,9 +54,16 @@ def is_number(cell: str) -> bool:
     return bool(digits) or bare.lower().lstrip("-+") in (*_TRUTHS, "inf")
 
 
+def units_of(cells: Iterable[str]) -> list[str]:
+    """Of the cells that are numbers, or numbers with a unit: that unit, or ""."""
+    found = ("" if is_number(x) else (m := re.match(_QUANTITY, _bare(x))) and m[2] for x in cells)
+    return [unit for unit in found if unit is not None]
+
+
 def has_decimal_comma(cells: Iterable[str], separator: str, where: str) -> bool:
     """Judge a file by its numbers. Only the likes of 1,234 and 1.234 can be read both ways."""
-    bare = [_bare(cell) for cell in cells if is_number(cell)]
+    amounts = (x if is_number(x) else re.sub(_QUANTITY, r"\1", _bare(x)) for x in cells)
+    bare = [_bare(cell) for cell in amounts if is_number(cell)]
     marked = [cell for cell in bare if "," in cell or "." in cell]
     comma, point = (sum(not re.fullmatch(other, c) for c in marked) for other in (_POINT, _COMMA))
     if comma or point or not marked:
@@ -62,18 +79,28 @@ def has_decimal_comma(cells: Iterable[str], separator: str, where: str) -> bool:
     )
 
 
+def _all_bare(cells: pl.Series) -> pl.Series:
+    return (
+        cells.str.normalize("NFKC")
+        .str.replace_all(_DECORATION, "")
+        .str.replace("\u2212", "-", literal=True)
+        .str.replace(_NEGATIVE, "-${1}${2}")
+    )
+
+
+def quantities(cells: pl.Series, decimal_comma: bool) -> tuple[pl.Series, pl.Series]:
+    """The numbers and the units of cells that have both, and null for the others."""
+    amounts, units = _all_bare(cells).str.extract_groups(_QUANTITY).struct.unnest()
+    return numbers(amounts, decimal_comma), units
+
+
 def numbers(cells: pl.Series, decimal_comma: bool) -> pl.Series:
     """Null where a cell is no number."""
     if not decimal_comma:
         plain = cells.cast(pl.Float64, strict=False)
         if plain.null_count() == cells.null_count():
             return plain
-    bare = (
-        cells.str.normalize("NFKC")
-        .str.replace_all(_DECORATION, "")
-        .str.replace("\u2212", "-", literal=True)
-        .str.replace(_NEGATIVE, "-${1}${2}")
-    )
+    bare = _all_bare(cells)
     style, grouping = (_COMMA, ".") if decimal_comma else (_POINT, ",")
     if bare.str.contains(grouping, literal=True).any():
         ungrouped = bare.str.replace_all(grouping, "", literal=True)
@@ -86,7 +113,12 @@ def numbers(cells: pl.Series, decimal_comma: bool) -> pl.Series:
 
 
 def stamp_format(cell: str, order: str = "dmy") -> str | None:
-    """The strptime format of a date, a time of day or both; `order` settles the likes of 1/2/24."""
+    """The strptime format of a date, a time of day or both; `order` settles the likes of 1/2/24.
+
+    For a quarter or the like, it is its pattern in `_PERIODS`.
+    """
+    if len(cell) < 9 and (period := next((x for x in _PERIODS if re.match(x, cell)), None)):
+        return period
     date, clock = cell, ""
     if match := _CLOCK.search(cell):
         date = cell[: match.start()]
@@ -132,7 +164,10 @@ def stamps(cells: pl.Series, order: str) -> Stamps:
             break
         if "%.f" in spelling and rest.str.contains(r":\d\d,\d").any():
             rest = rest.str.replace(r"(:\d\d),(\d)", "${1}.${2}")
-        if spelling.startswith(("%H", "%I")):
+        if spelling in _PERIODS:
+            rest = rest.str.replace(spelling, _PERIODS[spelling][0]).str.replace_many(_QUARTERS)
+            spelling = _PERIODS[spelling][1]
+        elif spelling.startswith(("%H", "%I")):
             rest, spelling = "1970-01-01 " + rest, f"%Y-%m-%d {spelling}"
         elif "%d" not in spelling:
             rest, spelling = "01 " + rest, f"%d {spelling}"

@@ -3,7 +3,7 @@
 import csv
 import re
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import BinaryIO
@@ -13,7 +13,8 @@ import polars as pl
 
 from jepalab.errors import InputError
 from jepalab.tables import cells
-from jepalab.tables.table import Table, TextColumn, WordColumn, check_size, is_among, unique_names
+from jepalab.tables.columns import TextColumn, WordColumn
+from jepalab.tables.table import Table, check_size, is_among, unique_names
 
 _HEAD_CHARACTERS, HEAD_LINES = 2**20, 400
 _LONGEST_LINE = 2**17  # as in the csv module
@@ -25,6 +26,8 @@ _UNMEASURED = cells.BLANKS - {"-"}  # a line of dashes under the header gives un
 _SPACED = re.compile(r"\S+(\s+[-+.\d]+)+")
 _FEW_EMPTY_ROWS = 5
 
+type _Test = Callable[[str], bool]
+
 
 @dataclass(frozen=True)
 class Layout:
@@ -35,33 +38,32 @@ class Layout:
     decimal_comma: bool
 
 
-def read(path: Path, dates: str | None, words: Sequence[str] = ()) -> Table:
+def read(path: Path, source: str, dates: str | None, words: Sequence[str] = ()) -> Table:
+    """`path` holds the `source` as UTF-8."""
     with path.open(encoding="utf-8-sig", errors="replace") as file:
         head = file.read(_HEAD_CHARACTERS)
         line_end = "\r" if file.newlines == "\r" else "\n"
     if "\0" in head:
-        raise InputError(f"{path}: not UTF-8 text; save it as CSV in UTF-8, or as Parquet")
+        raise InputError(f"{source}: not text; save it as CSV or Parquet")
     lines = head.split("\n")
     if max(map(len, lines)) > _LONGEST_LINE:
         raise InputError(
-            f"{path}: a line is over the limit of {_LONGEST_LINE:,} characters; each sample goes on"
-            " a line of its own"
+            f"{source}: a line is over the limit of {_LONGEST_LINE:,} characters; each sample"
+            " goes on a line of its own"
         )
     lines = lines[: -1 if len(head) == _HEAD_CHARACTERS else None][:HEAD_LINES]
     try:
-        layout = find_layout(str(path), lines)
+        layout = find_layout(source, lines)
         names = unique_names(layout.header or range(layout.width))
         readers = [
-            WordColumn()
-            if is_among(x, words)
-            else TextColumn(str(path), layout.decimal_comma, dates)
+            WordColumn() if is_among(x, words) else TextColumn(source, layout.decimal_comma, dates)
             for x in names
         ]
         empty, last = [], pl.DataFrame()
         for batch in _batches(path, layout, line_end):
             for reader, column in zip(readers, batch, strict=True):
                 reader.add(column)
-            check_size(str(path), readers[0].rows * layout.width)
+            check_size(source, readers[0].rows * layout.width)
             blank = pl.all_horizontal(pl.all().str.strip_chars().fill_null("") == "")
             empty.append(batch.select(blank).to_series().to_numpy())
             last = pl.concat([last, batch.tail(50)]).tail(50)
@@ -69,8 +71,8 @@ def read(path: Path, dates: str | None, words: Sequence[str] = ()) -> Table:
         cause = str(error).splitlines()[0]
         if "more fields" in cause:
             cause = _long_line(path, layout)
-        raise InputError(f"{path}: not a table ({cause})") from error
-    table = Table(str(path), {}, named=layout.header is not None)
+        raise InputError(f"{source}: not a table ({cause})") from error
+    table = Table(source, {}, named=layout.header is not None)
     for name, reader in zip(names, readers, strict=True):
         reader.finish(name, table)
     _drop_non_rows(
@@ -90,11 +92,15 @@ def _is_value(cell: str) -> bool:
     return cells.is_number(cell) or cells.stamp_format(cell) is not None
 
 
+def _is_value_with_unit(cell: str) -> bool:
+    return _is_value(cell) or bool(cells.units_of([cell]))
+
+
 def _fit(lines: list[str], separator: str) -> tuple[float, int]:
     """How well a separator cuts the lines into values, and into how many cells."""
     rows = [split(line, separator) for line in lines]
     width = Counter(map(len, rows)).most_common(1)[0][0]
-    values = sum(_is_value(c) and not _SPACED.fullmatch(c) for row in rows for c in row)
+    values = sum(_is_value_with_unit(c) and not _SPACED.fullmatch(c) for row in rows for c in row)
     alone = separator == _WHOLE
     return (values / len(rows) if (width == 1) == alone else 0), width
 
@@ -110,7 +116,12 @@ def find_layout(name: str, lines: list[str]) -> Layout:
     if separator == "," and _is_one_column(name, filled, body):
         separator, width = _WHOLE, 1
     sample = [row for line in body if len(row := split(line, separator)) == width]
-    valued = [i for i in range(width) if 2 * sum(_is_value(r[i]) for r in sample) > len(sample)]
+    # A header such as `10m` is no value, unless the cells under it have units too.
+    valued: dict[int, _Test] = {}
+    for i, column in enumerate(zip(*sample, strict=True)):
+        plain, any_kind = sum(map(_is_value, column)), sum(map(_is_value_with_unit, column))
+        if 2 * any_kind > len(column):
+            valued[i] = _is_value if plain == any_kind else _is_value_with_unit
     rows = [split(line, separator) for line in lines]
     first = _first_row(rows, width, valued)
     if first is None:
@@ -124,13 +135,12 @@ def find_layout(name: str, lines: list[str]) -> Layout:
     return Layout(separator, first, width, header, cells.has_decimal_comma(values, separator, name))
 
 
-def _first_row(rows: list[list[str]], width: int, valued: list[int]) -> int | None:
-    """`valued` are the columns that hold values."""
+def _first_row(rows: list[list[str]], width: int, valued: dict[int, _Test]) -> int | None:
+    """`valued` has the columns that hold values, with the test for one."""
 
     def is_clean(row: list[str]) -> bool:
-        given = [row[i] for i in valued] if len(row) == width else []
-        given = [cell for cell in given if cell.lower() not in cells.BLANKS]
-        return bool(given) and all(map(_is_value, given))
+        given = [i for i in valued if len(row) == width and row[i].lower() not in cells.BLANKS]
+        return bool(given) and all(valued[i](row[i]) for i in given)
 
     # A title can look like a row, so start where rows keep coming, and go back from there.
     places = [at for at, row in enumerate(rows) if {c.lower() for c in row} - cells.BLANKS]
@@ -140,7 +150,7 @@ def _first_row(rows: list[list[str]], width: int, valued: list[int]) -> int | No
         return places[clean.index(True)] if any(clean) else None
     while first and len(row := rows[places[first - 1]]) == width:
         is_error_code = width == 1 and first > 1 and clean[first - 2]
-        if not (clean[first - 1] or _is_value(row[valued[0]]) or is_error_code):
+        if not (clean[first - 1] or _is_value(row[min(valued)]) or is_error_code):
             break
         first -= 1
     at = places[first]
@@ -231,13 +241,13 @@ def _drop_non_rows(table: Table, empty: np.ndarray, last: pl.DataFrame) -> None:
     end = len(empty)
     for row in reversed(last.select(list(table.columns)).rows()):
         given = [c.strip() for c in row if c and c.strip().lower() not in cells.BLANKS]
-        if not empty[end - 1] and all(map(_is_value, given)):
+        if not empty[end - 1] and all(map(_is_value_with_unit, given)):
             break
         end -= 1
     holes = np.flatnonzero(empty[:end])
     timed = any(column.dtype.kind == "M" for column in table.columns.values())
     # With no timestamps to ask, many empty rows at odd places are samples that were not taken.
     spacing = len(holes) <= _FEW_EMPTY_ROWS or len(set(np.diff(holes)) - {1}) == 1
-    keep = ~empty[:end] if len(holes) and (timed or spacing) else slice(None)
-    for columns in (table.columns, table.words):
-        columns.update({name: column[:end][keep] for name, column in columns.items()})
+    keep = np.flatnonzero(~empty[:end]) if len(holes) and (timed or spacing) else slice(None)
+    table.columns.update({name: column[:end][keep] for name, column in table.columns.items()})
+    table.words.update({name: column[:end][keep] for name, column in table.words.items()})

@@ -3,7 +3,7 @@
 import logging
 import re
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -12,9 +12,9 @@ from numpy.typing import NDArray
 
 from jepalab.arrays import Floats
 from jepalab.errors import InputError
-from jepalab.tables import cells, sources, timeline
-from jepalab.tables.roles import MIN_ROWS, Columns, assign
-from jepalab.tables.table import Table
+from jepalab.tables import cells, sources, stacks, timeline
+from jepalab.tables.roles import MIN_ROWS, assign
+from jepalab.tables.table import Columns, Table
 from jepalab.tables.timeline import Timeline
 
 Mask = NDArray[np.bool_]
@@ -52,7 +52,9 @@ class Series:
     timeline: Timeline
     labels: Mask | None
     summary: str  # one line: what was used, left out and filled in
-    renamed: dict[str, str] = field(default_factory=dict)  # columns taken for those of a model
+    source: dict[str, str]  # the `file`, and which `series` in it if it has several
+    renamed: dict[str, str]  # columns taken for those of a model
+    units: dict[str, str]  # of the channels whose cells have one
 
     def __len__(self) -> int:
         return self.timeline.size
@@ -60,8 +62,7 @@ class Series:
     def describe(self) -> dict[str, Any]:
         """What every result says of its input. `missing` has the longest filled stretches."""
         gaps = [(b - a, a, one.name) for one in self.channels for a, b in _longest(one.filled)]
-        return {
-            "file": self.name,
+        return self.source | {
             "columns": [one.name for one in self.channels],
             "samples": len(self),
             "filled_values": sum(int(one.filled.sum()) for one in self.channels),
@@ -128,13 +129,29 @@ def _longest(mask: Mask) -> list[list[int]]:
 def load(
     source: sources.Source,
     columns: Columns = (),
-    labels: str | int | None = None,
+    *,
     dates: str | None = None,
-    like: Sequence[str] = (),
+    time: str | int | None = None,
 ) -> Series:
-    """Read a source, choose its channels unless `columns` names them, and fill what is missing."""
-    table = sources.read(source, dates)
-    roles = assign(table, columns, labels, like)
+    """A source as one series."""
+    return of_table(whole(source, dates, time), columns)
+
+
+def whole(source: sources.Source, dates: str | None, time: str | int | None = None) -> Table:
+    table = sources.read(source, dates, (), time)
+    stacks.refuse_turns(table)
+    return table
+
+
+def of_table(
+    table: Table,
+    columns: Columns = (),
+    labels: str | int | None = None,
+    like: Sequence[str] = (),
+    fewest: int = MIN_ROWS,
+) -> Series:
+    """Choose the channels unless `columns` names them, and fill what is missing."""
+    roles = assign(table, columns, labels, like, fewest)
     signals = [table.columns[name] for name in roles.channels]
     line = timeline_of(table, roles.times, signals)
     del signals  # so that each column can go as soon as it is a channel
@@ -154,15 +171,22 @@ def load(
         *line.notes,
         f"filled in {' and '.join(added) or 'nothing'}",
     ]
-    series = Series(table.name, channels, line, marks, "; ".join(notes), roles.renamed)
-    log.info("%s: %s", series.name, series.summary)
+    source = {"file": table.file} | ({} if table.series is None else {"series": table.series})
+    units = {new: table.units[old] for old, new in roles.channels.items() if old in table.units}
+    series = Series(
+        table.name, channels, line, marks, "; ".join(notes), source, roles.renamed, units
+    )
+    if table.series is None:
+        log.info("%s: %s", series.name, series.summary)
     return series
 
 
 def timeline_of(table: Table, times: NDArray[Any] | None, signals: list[Floats]) -> Timeline:
     if times is None:
-        return Timeline(len(signals[0]), len(signals[0]), step=table.rate and 1 / table.rate)
-    return timeline.regular(times, signals, table.in_utc)
+        line = Timeline(len(signals[0]), len(signals[0]), step=table.rate and 1 / table.rate)
+    else:
+        line = timeline.regular(times, signals, table.in_utc)
+    return replace(line, file_rows=table.file_rows)
 
 
 def filled(name: str, values: Floats) -> Channel:

@@ -11,27 +11,37 @@ import polars as pl
 from jepalab.arrays import unmasked
 from jepalab.errors import InputError
 from jepalab.folders import AnyPath
-from jepalab.tables import cells, delimited
-from jepalab.tables.table import Table, TextColumn, WordColumn, check_size, is_among, unique_names
+from jepalab.tables import cells, delimited, unpacking
+from jepalab.tables.clocks import is_time_name
+from jepalab.tables.columns import TextColumn, WordColumn
+from jepalab.tables.table import Table, check_size, find_column, is_among, unique_names
 
 # A path, an array [rows] or [rows, channels], or a pandas or Polars frame or series.
 type Source = AnyPath | Any
 
 _AUDIO = (".wav", ".flac", ".aif", ".aiff", ".ogg", ".mp3")
-_UNREAD = (".xls", ".xlsx", ".ods", ".npz", ".json", ".jsonl", ".zip", ".gz", ".mat", ".h5")
+_UNREAD = (".npz", ".json", ".jsonl", ".zip", ".mat", ".h5")
 
 
-def read(source: Source, dates: str | None = None, words: Sequence[str] = ()) -> Table:
-    """The columns named in `words` are kept as text."""
+def read(
+    source: Source,
+    dates: str | None = None,
+    words: Sequence[str] = (),
+    time: str | int | None = None,
+) -> Table:
+    """The columns named in `words` are kept as text, and `time` names the one with the time."""
     if dates not in (None, "dmy", "mdy", "ymd"):
         raise InputError(f"`dates=` takes dmy, mdy or ymd, not {dates!r}")
     if isinstance(source, str | os.PathLike):
-        return _file(Path(source), dates, words)
-    if isinstance(source, pl.Series | pl.DataFrame):
-        return _frame("the data", pl.DataFrame(source), dates, words)
-    if hasattr(source, "iloc"):
-        return _frame("the data", _from_pandas(source), dates, words)
-    return _array("the data", source)
+        table = _file(Path(source), dates, words)
+    elif isinstance(source, pl.Series | pl.DataFrame):
+        table = _frame("the data", pl.DataFrame(source), dates, words)
+    elif hasattr(source, "iloc"):
+        table = _frame("the data", _from_pandas(source, [*words, str(time)]), dates, words)
+    else:
+        table = _array("the data", source)
+    table.clock = None if time is None else find_column(table, time)
+    return table
 
 
 def _file(path: Path, dates: str | None, words: Sequence[str]) -> Table:
@@ -40,23 +50,26 @@ def _file(path: Path, dates: str | None, words: Sequence[str]) -> Table:
     suffix = path.suffix.lower()
     if suffix in _UNREAD:
         raise InputError(f"{path}: {suffix} files are not read; save it as CSV, Parquet or NPY")
-    if suffix not in (".npy", ".parquet", ".pq", *_AUDIO):
-        return delimited.read(path, dates, words)
     try:
         if suffix == ".npy":
             return _array(str(path), np.load(path, mmap_mode="r"))
         if suffix in _AUDIO:
             return _recording(path)
-        with path.open("rb") as file:  # Polars takes no name that is not UTF-8
-            frame = pl.scan_parquet(file)
-            rows = frame.select(pl.len()).collect().item()
-            check_size(str(path), rows * len(frame.collect_schema()))
-            return _frame(str(path), frame.collect(), dates, words)
+        if suffix in (".parquet", ".pq"):
+            with path.open("rb") as file:  # Polars takes no name that is not UTF-8
+                frame = pl.scan_parquet(file)
+                rows = frame.select(pl.len()).collect().item()
+                check_size(str(path), rows * len(frame.collect_schema()))
+                return _frame(str(path), frame.collect(), dates, words)
     except InputError:
         raise
     except (ValueError, EOFError, RuntimeError, pl.exceptions.PolarsError) as error:
         cause = str(error).splitlines()[0]
         raise InputError(f"{path}: not a readable {suffix} file ({cause})") from error
+    with unpacking.as_utf_8(path) as (text, notes):
+        table = delimited.read(text, str(path), dates, words)
+    table.notes += notes
+    return table
 
 
 def _recording(path: Path) -> Table:
@@ -97,14 +110,20 @@ def _array(name: str, values: Any) -> Table:
     return Table(name, columns, named=False)
 
 
-def _from_pandas(data: Any) -> pl.DataFrame:
+def _from_pandas(data: Any, wanted: Sequence[str]) -> pl.DataFrame:
     """Column by column, which needs no PyArrow."""
     frame = data.to_frame() if data.ndim == 1 else data
     items = list(frame.items())
-    if frame.index.dtype.kind == "M":
-        items.insert(0, (frame.index.name or "time", frame.index.to_series()))
+    for level, title in reversed(list(enumerate(frame.index.names))):
+        index = frame.index.get_level_values(level)
+        is_dated = index.dtype.kind == "M" or index.inferred_type in ("period", "date", "datetime")
+        is_named = title is not None and (is_among(str(title), wanted) or is_time_name(str(title)))
+        if is_dated or is_named or (frame.index.nlevels > 1 and title is not None):
+            items.insert(0, ("time" if title is None else title, index.to_series()))
     columns = []
     for name, (_, column) in zip(unique_names(name for name, _ in items), items, strict=True):
+        if str(column.dtype).startswith("period"):
+            column = column.dt.start_time
         if column.dtype.kind == "M":
             stamps = pl.Series(name, column.to_numpy("datetime64[us]"))
             columns.append(stamps.dt.replace_time_zone("UTC") if column.dt.tz else stamps)
@@ -128,7 +147,8 @@ def _frame(name: str, frame: pl.DataFrame, dates: str | None, words: Sequence[st
             table.columns[title] = column.to_numpy().astype("datetime64[us]", copy=False)
         elif kind.is_numeric() or kind == pl.Boolean:
             table.columns[title] = column.cast(pl.Float64).to_numpy()
-        elif kind == pl.String:
+        elif kind in (pl.String, pl.Categorical, pl.Enum):
+            column = column.cast(pl.String)
             comma = cells.has_decimal_comma(column.drop_nulls().head(500), "", name)
             reader = TextColumn(name, comma, dates)
             reader.add(column)

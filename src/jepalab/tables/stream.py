@@ -14,9 +14,10 @@ import polars as pl
 
 from jepalab.errors import InputError
 from jepalab.folders import AnyPath
-from jepalab.tables import cells, delimited
+from jepalab.tables import cells, delimited, unpacking
+from jepalab.tables.columns import TextColumn
 from jepalab.tables.delimited import Layout
-from jepalab.tables.table import Table, TextColumn, unique_names
+from jepalab.tables.table import Table, unique_names
 
 _BLOCK, _MARK = 2**20, 64  # bytes
 _PAUSE = 0.1  # seconds between looks at a file that has not grown
@@ -32,8 +33,9 @@ def tables(file: AnyPath, follow: bool, dates: str | None) -> Iterator[Table]:
         # An empty block ends a file, and with it any line that was not whole.
         *lines, rest = (rest + (data or b"\n")).replace(b"\r", b"\n").split(b"\n")
         if len(rest) > _BLOCK or b"\0" in data:
-            raise InputError(f"{name}: not lines of UTF-8 text")
-        decoded = [line.decode("utf-8-sig", "replace") for line in lines if line.strip()]
+            raise InputError(f"{name}: not lines of text in UTF-8 or Windows-1252")
+        encoding = unpacking.encoding_of(b"\n".join(lines))
+        decoded = [x.decode(encoding, "replace").lstrip("\ufeff") for x in lines if x.strip()]
         yield from parser.parse(decoded, is_last=not data)
 
 

@@ -1,18 +1,21 @@
 """Columns as a source has them, before any is chosen or filled."""
 
-from collections.abc import Iterable
-from dataclasses import dataclass, field
+import re
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from functools import lru_cache
 from typing import Any
 
-import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
 from jepalab.errors import InputError
-from jepalab.tables import cells
+from jepalab.tables import units
+
+Columns = Sequence[str | int] | str | int | None
 
 MAX_CELLS = 200_000_000
-_SAMPLE = 500  # cells that tell what a column holds
+_LISTED = 8  # names in a line
 
 
 @dataclass
@@ -22,11 +25,45 @@ class Table:
     named: bool = True  # whether the source gave the columns' names
     rate: float | None = None  # samples a second, of a recording
     texts: dict[str, str] = field(default_factory=dict)  # the other columns, with a cell of each
-    cycling: list[str] = field(default_factory=list)  # those whose few words alternate by row
     in_utc: bool = False  # the timestamps had a time zone
     notes: list[str] = field(default_factory=list)
-    words: dict[str, NDArray[np.str_]] = field(default_factory=dict)  # columns asked for as text
+    words: dict[str, pl.Series] = field(default_factory=dict)  # the cells of columns of text
+    units: dict[str, str] = field(default_factory=dict)  # of columns whose cells have one
+    clock: str | None = None  # the column that the user named as the time
     rows: int = 0  # of a piece of a stream, in which every column may be empty
+    # Of one series in a table of several:
+    series: str | None = None
+    file_rows: NDArray[Any] | None = None
+    varying: set[str] = field(default_factory=set)  # the columns that vary within any series
+
+    @property
+    def height(self) -> int:
+        return len(next(iter(self.columns.values()), ()))
+
+    @property
+    def file(self) -> str:
+        return self.name.removesuffix("" if self.series is None else f", series {self.series}")
+
+    def part(self, series: str, rows: NDArray[Any]) -> Table:
+        return replace(
+            self,
+            name=f"{self.name}, series {series}",
+            columns={name: x[rows] for name, x in self.columns.items()},
+            words={name: x.gather(rows) for name, x in self.words.items()},
+            notes=self.notes.copy(),
+            units=self.units.copy(),
+            series=series,
+            file_rows=rows,
+        )
+
+    def convert(self, wanted: Mapping[str, str]) -> None:
+        """To these units, such as a model's, the columns that have one."""
+        others = {name.casefold(): unit for name, unit in wanted.items()}
+        for name, unit in self.units.items():
+            if (other := others.get(name.casefold(), unit)) != unit:
+                if (factor := units.ratio(unit, other)) is None and other:
+                    raise InputError(f"{self.name} has {name} in {unit}, where {other} is expected")
+                self.columns[name], self.units[name] = self.columns[name] * (factor or 1), other
 
 
 def check_size(name: str, count: int) -> None:
@@ -48,85 +85,28 @@ def is_among(name: str, wanted: Iterable[str]) -> bool:
     return name.casefold() in (" ".join(x.split()).casefold() for x in wanted)
 
 
-class WordColumn:
-    """Takes a column as it is spelled, such as the labels."""
-
-    def __init__(self) -> None:
-        self._parts: list[pl.Series] = []
-        self.rows = 0
-
-    def add(self, batch: pl.Series) -> None:
-        self._parts.append(batch.cast(pl.String).str.strip_chars().fill_null(""))
-        self.rows += len(batch)
-
-    def finish(self, name: str, table: Table) -> None:
-        table.words[name] = pl.concat(self._parts).to_numpy().astype(str)
+def as_names(columns: Columns) -> Sequence[str | int]:
+    return [columns] if isinstance(columns, str | int) else () if columns is None else columns
 
 
-class TextColumn:
-    """Takes a column of text in batches, so that only its values stay in memory."""
+def listed(names: Sequence[str]) -> str:
+    more = len(names) - _LISTED
+    return ", ".join(names[:_LISTED]) + f" and {more} more" * (more > 0)
 
-    def __init__(self, where: str, decimal_comma: bool, dates: str | None) -> None:
-        self._where, self._decimal_comma, self._dates = where, decimal_comma, dates
-        self._parts: dict[str, list[NDArray[Any]]] = {}  # by reading: "number", or a date order
-        self.rows, self.example, self.in_utc = 0, "", False
-        self._cycles = False
-        self.words = 0  # cells that are neither blank nor values
 
-    def add(self, batch: pl.Series) -> None:
-        if not self._add_plain(batch):
-            self._add_spelled(batch.str.strip_chars())
-        self.rows += len(batch)
+@lru_cache(4096)
+def name_words(name: str) -> str:
+    """`StoreID` and `store_id` are both "store id"."""
+    return " ".join(re.findall(r"[^\W_]+", re.sub("(?<=[a-z])(?=[A-Z])", " ", name).lower()))
 
-    def _add_plain(self, batch: pl.Series) -> bool:
-        """The usual case, and much the quickest: nothing but numbers as programs write them."""
-        if self._decimal_comma or (self.example and "number" not in self._parts):
-            return False
-        values = batch.cast(pl.Float64, strict=False)
-        if values.null_count() > batch.null_count() or np.isnan(x := values.to_numpy()).all():
-            return False
-        if not self.example:
-            self.example = batch[int(np.argmin(np.isnan(x)))]
-            self._parts = {"number": [np.full(self.rows, np.nan)]}
-        self._parts["number"].append(x)
-        return True
 
-    def _add_spelled(self, batch: pl.Series) -> None:
-        if not self.example:
-            self._choose_readings(batch)
-        for reading, parts in self._parts.items():
-            if reading != "number":
-                parts.append(cells.stamps(batch, reading))
-                continue
-            values = cells.numbers(batch, self._decimal_comma)
-            failed = batch.filter(values.is_null()).drop_nulls()
-            self.words += int((~failed.str.to_lowercase().is_in(list(cells.BLANKS))).sum())
-            parts.append(values.to_numpy())
-
-    def _choose_readings(self, batch: pl.Series) -> None:
-        given = batch.filter(~batch.str.to_lowercase().is_in(list(cells.BLANKS))).drop_nulls()
-        if not len(given):
-            return
-        sample = given.gather_every(1 + len(given) // _SAMPLE).to_list()
-        dated = [cell for cell in sample if cells.stamp_format(cell)]
-        self.example = (dated or sample)[0]
-        if 2 * len(dated) > len(sample):
-            orders = [self._dates] if self._dates else cells.date_orders(dated[0])
-            self._parts = {o: [np.full(self.rows, np.datetime64("NaT", "us"))] for o in orders}
-            self.in_utc = (cells.stamp_format(dated[0]) or "").endswith(("%#z", "UTC", "GMT"))
-        elif 2 * sum(map(cells.is_number, sample)) > len(sample):
-            self._parts = {"number": [np.full(self.rows, np.nan)]}
-        else:
-            first = given.head(_SAMPLE).to_numpy()
-            self._cycles = (first[1:] != first[:-1]).sum() > 0.7 * len(first) > 2 * len(set(first))
-
-    def finish(self, name: str, table: Table) -> None:
-        readings = {key: np.concatenate(self._parts.pop(key)) for key in list(self._parts)}
-        if readings:
-            table.columns[name] = cells.likeliest(readings, f"{self._where}: {self.example!r}")
-            table.in_utc |= self.in_utc
-        else:
-            table.texts[name] = self.example
-            table.cycling += [name] * bool(self._cycles)
-        if self.words:
-            table.notes.append(f"{self.words:,} cells of {name} are not numbers")
+def find_column(table: Table, wanted: str | int, is_text: bool = False) -> str:
+    names = list(dict.fromkeys([*table.columns, *table.texts, *table.words]))
+    alike = [name for name in names if name.casefold() == str(wanted).strip().casefold()]
+    if wanted not in names and len(alike) != 1:
+        raise InputError(f"{table.name} has no column {str(wanted)!r}; it has {listed(names)}")
+    name = str(wanted) if wanted in names else alike[0]
+    if name not in (table.words if is_text else table.columns):
+        example = table.texts.get(name, "names")
+        raise InputError(f"{table.name}: {name} holds no numbers, but {example[:40]!r}")
+    return name

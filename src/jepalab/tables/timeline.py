@@ -8,9 +8,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from jepalab.arrays import Floats
+from jepalab.tables import calendars
+from jepalab.tables.calendars import DAY, HOUR, Months, Week
 
-_HOUR = 3_600_000_000  # in microseconds
-_DAY = 24 * _HOUR
+_COMMON_CYCLES = (4, 7, 12, 24)  # of data with no dates: quarters, days, months and hours
 _SETTLE = 25  # rows over which a clock must stay ahead for there to be a gap
 
 
@@ -25,6 +26,12 @@ class Timeline:
     step: float | None = None  # between samples, in that unit; seconds, for a recording
     in_utc: bool = False
     notes: list[str] = field(default_factory=list)
+    calendar: Months | Week | None = None
+    file_rows: NDArray[Any] | None = None  # of each row, if the file has other series too
+
+    @property
+    def is_monthly(self) -> bool:
+        return isinstance(self.calendar, Months)
 
     @property
     def is_dated(self) -> bool:
@@ -54,8 +61,9 @@ class Timeline:
         return column if self.rows is None else np.where(self.rows < 0, np.nan, column[self.rows])
 
     def row(self, sample: int) -> int:
-        """In a gap, the row before it."""
-        return sample if self._rows_held is None else int(self._rows_held[sample])
+        """Of the file. In a gap, the row before it."""
+        row = sample if self._rows_held is None else int(self._rows_held[sample])
+        return row if self.file_rows is None else int(self.file_rows[row])
 
     @cached_property
     def _rows_held(self) -> NDArray[np.int32] | None:
@@ -73,24 +81,52 @@ class Timeline:
         return found
 
     def time(self, sample: int) -> str | float | None:
-        """Past the end too, going on in steps, or in months if the rows are whole months apart."""
         if self.step is None:
             return None
+        return (
+            sample * self.step
+            if self.times is None
+            else self._spelled(self.times[sample : sample + 1])[0]
+        )
+
+    def ahead(self, count: int) -> tuple[NDArray[np.int64], list[Any]]:
+        """The next times at which a row is due, and which samples after the last they are, from 0.
+
+        Those are not consecutive where a holiday comes between.
+        """
+        steps = np.arange(count)
+        if self.step is None:
+            return steps, [None] * count
         if self.times is None:
-            return sample * self.step
-        moment, ahead = self.times[min(sample, self.size - 1)], max(sample - self.size + 1, 0)
+            return steps, ((self.size + steps) * self.step).tolist()
         if not self.is_dated:
-            return float(moment + ahead * self.step)
-        if ahead:
-            months, last = round(self.step / (30.44 * _DAY)), self.times[-4:]
-            for shift in (np.timedelta64(0, "D"), np.timedelta64(1, "D")):  # or months' last days
-                month = (last + shift).astype("datetime64[M]")
-                if months and ahead and len(set(last + shift - month)) == 1:
-                    later = month[-1] + np.timedelta64(ahead * months, "M")
-                    moment, ahead = later + (moment - month[-1]), 0
-            moment = moment + np.timedelta64(round(ahead * self.step), "us")
-        text = str(moment).replace("T", " ").rstrip("0").rstrip(".")
-        return text + "+00:00" * self.in_utc
+            return steps, self._spelled(self.times[-1] + (steps + 1) * self.step)
+        calendar, is_week = self.calendar, isinstance(self.calendar, Week)
+        has_holidays = self.rows is not None and self.step <= DAY < self.size * self.step / 100
+        steps = np.arange(
+            8 * count + round(14 * DAY / self.step) if is_week or has_holidays else count
+        )
+        later = ((steps + 1) * self.step).round().astype("m8[us]")
+        times = calendar.times(steps + 1) if calendar else self.times[-1] + later
+        is_due = np.ones(len(steps), bool)
+        if isinstance(calendar, Week):
+            is_due = calendar.usual[(steps + 1) % len(calendar.usual)]
+        if has_holidays and self.rows is not None:
+            is_due &= ~calendars.are_holidays(times, self.times, self.rows >= 0)
+        steps = steps[is_due][:count] if is_due.sum() >= count else steps[:count]
+        return steps, self._spelled(times[steps])
+
+    def cycles(self) -> list[int]:
+        """The lengths of cycle, in samples, that these times suggest."""
+        return (
+            _cycles(self.calendar, self.step) if self.step and self.is_dated else [*_COMMON_CYCLES]
+        )
+
+    def _spelled(self, times: NDArray[Any]) -> list[Any]:
+        if not self.is_dated:
+            return list(times.astype(float).tolist())
+        texts = np.datetime_as_string(times, "us").tolist()
+        return [x.replace("T", " ").rstrip("0").rstrip(".") + "+00:00" * self.in_utc for x in texts]
 
 
 def since_1970(dates: NDArray[Any]) -> Floats:
@@ -116,25 +152,56 @@ def regular(times: NDArray[Any], channels: list[Floats], in_utc: bool) -> Timeli
     if not (steps > 0).any():
         return Timeline(len(times), len(times), notes=["the timestamps never advance"])
     step = _usual_step(steps)
-    lost = _lost_samples(at, steps, step)
-    if dated and not in_utc:
-        for index in np.flatnonzero(lost * step == _HOUR):
+    is_rising = dated and (steps > 0).all()
+    found = calendars.find(origin + at.round().astype("m8[us]"), step) if is_rising else None
+    calendar = found[0] if found else None
+    lost = np.diff(found[1]) - 1 if found else _lost_samples(at, steps, step)
+    if isinstance(calendar, Week):
+        step = calendar.step
+        notes.append(f"a week has {len(calendar.open):,} rows, and is closed at other times")
+    elif dated and not in_utc:
+        for index in np.flatnonzero(lost * step == HOUR):
             if _is_spring_night(origin + np.timedelta64(round(at[index]), "us")):
                 lost[index] = 0
                 notes.append(f"the clock goes forward an hour after row {rows[index]:,}")
-    if np.count_nonzero(lost) > len(at) / 8:
+    # Where whole days or months are missing, the others must keep their places in week and year.
+    is_exact = calendar or (dated and step >= DAY and not (steps % step).any())
+    if np.count_nonzero(lost) > len(at) / 8 and not (is_exact and lost.sum() <= len(at)):
         lost[:] = 0
         notes.append("the steps are uneven, so rows are taken as evenly spaced")
-    while lost.sum() > len(at):  # a long pause needs no more room than the data has
-        np.minimum(lost, lost.max() // 2, out=lost)
+    lost = _shortened(lost, _cycles(calendar, step) if dated else [])
     if lost.any():
         place = np.arange(len(at)) + np.append(0, lost.cumsum())
         at, kept = np.interp(np.arange(place[-1] + 1), place, at), rows
         rows = np.full(len(at), -1, np.int32)
         rows[place] = kept
+        if found and (np.diff(found[1]) - 1 == lost).all():
+            due = found[0].times(found[1][0] + np.flatnonzero(rows < 0))
+            at[rows < 0] = (due - origin).astype(float)
     same = len(rows) == len(times) and bool((rows == np.arange(len(rows))).all())
     moments = origin + (at.round().astype("timedelta64[us]") if dated else at)
-    return Timeline(len(rows), len(times), None if same else rows, moments, step, in_utc, notes)
+    held = None if same else rows
+    return Timeline(len(rows), len(times), held, moments, step, in_utc, notes, calendar)
+
+
+def _cycles(calendar: Months | Week | None, step: float) -> list[int]:
+    if calendar:
+        return calendar.cycles()
+    lengths = (span / step for span in (HOUR, DAY, 7 * DAY, 364 * DAY))
+    return [round(x) for x in lengths if 1.5 < x < 11_000 and abs(x - round(x)) < 0.01 * x]
+
+
+def _shortened(lost: NDArray[np.int64], cycles: list[int]) -> NDArray[np.int64]:
+    """A long pause needs no more room than the data has. It is cut by whole cycles if it can."""
+    if lost.sum() <= len(lost) + 1:
+        return lost
+    short = lost.copy()
+    while short.sum() > len(lost) + 1:
+        np.minimum(short, short.max() // 2, out=short)
+    for cycle in reversed(cycles):
+        if (more := (lost - short) % cycle).sum() <= len(lost) / 2:
+            return short + more
+    return short
 
 
 def _in_order(at: Floats, channels: list[Floats], notes: list[str]) -> NDArray[np.int32]:
@@ -154,7 +221,7 @@ def _in_order(at: Floats, channels: list[Floats], notes: list[str]) -> NDArray[n
     steps, sorted_steps = np.diff(at[rows]), np.diff(at[order])
     if (steps < 0).any():
         # Sorting rows that a clock has stamped twice over would shuffle two stretches together.
-        short = np.median(sorted_steps) / 2
+        short = np.median(sorted_steps[sorted_steps > 0]) / 2
         is_shuffled = (sorted_steps < short).sum() > (np.abs(steps) < short).sum()
         if is_shuffled and (steps < 0).mean() < 0.2:
             notes.append(f"the clock goes back after row {rows[np.argmax(steps < 0)]:,}")

@@ -10,9 +10,9 @@ from jepalab.arrays import Floats
 from jepalab.data.items import MIN_SIDE, Names, Reading
 from jepalab.data.reading.sources import Single, as_names
 from jepalab.errors import InputError
-from jepalab.tables import cells, roles, sources
+from jepalab.tables import cells, roles, sources, stacks, units
 from jepalab.tables.series import timeline_of
-from jepalab.tables.table import is_among
+from jepalab.tables.table import find_column, is_among
 
 _FLAT = ("constant", "empty", "nearly empty")  # which a channel may be in some files
 
@@ -24,12 +24,13 @@ class Recording:
         words = [x for x in (reading.labels, reading.groups) if x]
         self.part, self.table = part, sources.read(part.content, reading.dates, words)
         self.name = self.table.name
-        chosen = [roles.find_column(self.table, name) for name in reading.columns]
-        rows = len(next(iter(self.table.columns.values()), ()))
-        if rows < MIN_SIDE:
+        self.table.convert({name: units.unprefixed(x) for name, x in self.table.units.items()})
+        stacks.refuse_turns(self.table)
+        chosen = [find_column(self.table, name) for name in reading.columns]
+        if (rows := self.table.height) < MIN_SIDE:
             raise InputError(f"{self.name}: {rows} rows of numbers; at least {MIN_SIDE} are needed")
         least = min(roles.MIN_ROWS, rows) / 2
-        _, times, reasons = roles.survey(self.table, chosen, least=least)
+        _, times, reasons = roles.survey(self.table, chosen, None, least)
         self.reasons = {name: reasons.get(name, "time") for name in chosen or reasons}
         if not (signals := [self.table.columns[x] for x in self._candidates()]):
             raise InputError(f"{self.name} has no column with a signal")
@@ -43,7 +44,7 @@ class Recording:
         table, names = self.table, self._candidates()
         if table.named and not all(name.isdecimal() for name in channels):
             is_renamed = count == len(names) == 1  # one channel needs no name to be known by
-            names = names if is_renamed else [roles.find_column(table, x) for x in channels]
+            names = names if is_renamed else [find_column(table, x) for x in channels]
         elif channels and not table.named and set(channels) <= set(table.columns) != set(names):
             names = list(channels)
         elif len(names) != count:
@@ -57,7 +58,7 @@ class Recording:
         found = [x for name, x in self.table.words.items() if is_among(name, [column or ""])]
         if not found:
             return None
-        spelled, codes = np.unique(found[0], return_inverse=True)
+        spelled, codes = np.unique(found[0].to_numpy().astype(str), return_inverse=True)
         plain = [
             float(x) if x.removeprefix("-").replace(".", "", 1).isdecimal() and "." in x else x
             for x in spelled.tolist()
@@ -70,7 +71,7 @@ class Recording:
         return any(is_among(name, [column]) for name in self.table.words)
 
     def refuse_words(self, column: str) -> None:
-        roles.find_column(self.table, column)
+        find_column(self.table, column)
         raise InputError(f"{self.name}: give labels and groups in a table with a header")
 
 

@@ -20,7 +20,9 @@ from jepalab.errors import InputError
 type Data = Any
 
 _PICTURES = ".jpg .jpeg .jfif .png .bmp .gif .tif .tiff .webp .avif .ppm .pgm .pnm .heic"
-_SIGNALS = ".csv .tsv .txt .dat .parquet .pq .npy .wav .flac .aif .aiff .ogg .mp3"
+_SIGNALS = (
+    ".csv .tsv .txt .dat .gz .xlsx .xls .ods .parquet .pq .npy .wav .flac .aif .aiff .ogg .mp3"
+)
 _KINDS = dict.fromkeys(_PICTURES.split(), "images") | dict.fromkeys(_SIGNALS.split(), "series")
 _KINDS |= dict.fromkeys((".clj", ".cljc", ".cljs", ".bb", ".edn"), "code")
 _SPLIT_NAMES = {"train", "training", "test", "testing", "val", "valid", "validation"}

@@ -1,6 +1,5 @@
 """`signal anomalies`: read, search, and say where, when and in which channel."""
 
-import io
 from collections.abc import Callable
 from typing import Any
 
@@ -9,19 +8,19 @@ import polars as pl
 
 from jepalab import runs
 from jepalab.arguments import checked
-from jepalab.arrays import Floats32
 from jepalab.errors import InputError, check_range, check_seed
 from jepalab.folders import AnyPath
-from jepalab.outputs import MAKER, Output, output
+from jepalab.outputs import PICTURES, output
+from jepalab.signal import frames, several
 from jepalab.signal.detection import normal, stored
 from jepalab.signal.detection.checks import check_sensitivity
 from jepalab.signal.detection.labels import tally
 from jepalab.signal.detection.search import Detections, Finding, search
-from jepalab.tables.roles import Columns
-from jepalab.tables.series import Channel, Series, load
+from jepalab.tables import stacks
+from jepalab.tables.series import Channel, Series, of_table
 from jepalab.tables.sources import Source
+from jepalab.tables.table import Columns, Table
 
-PICTURES = (".png", ".svg", ".pdf")
 _TABLES = (".csv", ".npy", ".parquet")
 MAX_TOP = 10_000
 _OF_LEVEL, _NEARLY_ALL = ("range", "calendar", "relation"), 0.9
@@ -32,6 +31,8 @@ def anomalies(
     data: Source,
     *,
     columns: Columns = (),
+    by: Columns = None,
+    time: str | int | None = None,
     train: Any = None,
     model: AnyPath | None = None,
     top: int | None = None,
@@ -48,7 +49,8 @@ def anomalies(
     """The stretches least like normal, worst first, and `scores`, an array with one for each row.
 
     Normal is the first `train` rows (or those before that date), a stored `model`, or else the rest
-    of the data. All scores are multiplied by `sensitivity`.
+    of the data. All scores are multiplied by `sensitivity`. Data of several series gives `results`,
+    with such a dict for each, and `scores` for all rows.
     """
     if train is not None and model is not None:
         raise InputError("`train=` and `model=` both say what is normal; give one")
@@ -59,20 +61,36 @@ def anomalies(
         picture = None if plot is None else output(plot, PICTURES, force, data)
         table = None if scores is None else output(scores, _TABLES, force, data)
         kept = None if model is None else stored.load(model)
-        series = (kept.open if kept else load)(data, columns, labels, dates)
-        known = None if train is None else series.normal_samples(train, leave=8)
         encode = (kept.encoder if kept else normal.reservoir(check_seed(seed))).encode
-        found = search(series, encode, kept, known, top, sensitivity, watch)
-        result = _result(series, found, kept, known)
+        judged: list[tuple[Series, Detections, int | None, dict[str, Any]]] = []
+
+        def job(part: Table) -> dict[str, Any]:
+            series = (kept.of_table if kept else of_table)(part, columns, labels)
+            known = None if train is None else series.normal_samples(train, leave=8)
+            found = search(series, encode, kept, known, top, sensitivity, watch)
+            judged.append((series, found, known, result := _result(series, found, kept, known)))
+            return result
+
+        parts = stacks.read(data, dates, by, time)
+        each_row = np.full(sum(part.height for part in parts), np.nan, np.float32)
+        result = several.results(parts, job)
+        for series, found, *_ in judged:
+            rows = series.timeline.file_rows
+            each_row[slice(None) if rows is None else rows] = series.timeline.by_row(found.scores)
         if picture or run:
             from jepalab.signal import pictures
 
+            series, found, known, worst = max(judged, key=lambda one: np.fmax.reduce(one[1].scores))
+            verdict = (f"{worst['series']}: " if "series" in worst else "") + worst["verdict"]
             references = _normal_data(series, kept, known)
-            figure = pictures.anomalies(series, found, result["verdict"], references, known)
+            figure = pictures.anomalies(series, found, verdict, references, known)
             pictures.save(figure, picture, run, "anomalies", result)
-        if table:
-            _write_scores(table, series, found.scores, found.blame)
-    return result | {"scores": series.timeline.by_row(found.scores)}
+        if table and table.kind == "npy":
+            with table.open() as file:
+                np.save(file, each_row)
+        elif table:
+            frames.write(pl.concat(_score_rows(*one[:2]) for one in judged).sort("row"), table)
+    return result | {"scores": each_row}
 
 
 def _result(
@@ -129,24 +147,13 @@ def _verdict(result: dict[str, Any]) -> str:
     return f"{how_many} rows {one['start']} to {one['end']}{when}, in {one['channel']}."
 
 
-def _write_scores(table: Output, series: Series, worst: Floats32, blame: Any) -> None:
-    """Numbers alone, since a spreadsheet would run a column name such as =1+1."""
+def _score_rows(series: Series, found: Detections) -> pl.DataFrame:
     line = series.timeline
-    with table.open() as file:
-        if table.kind == "npy":
-            np.save(file, line.by_row(worst))
-            return
-        columns = {"row": np.arange(len(series)) if line.rows is None else line.rows}
-        columns |= {} if line.times is None else {"time": line.times}
-        filled = np.logical_or.reduce([one.filled for one in series.channels])
-        frame = pl.DataFrame(columns | {"score": worst, "channel": blame, "filled": filled})
-        frame = (
-            frame.filter(pl.col("row") >= 0)
-            .sort("row")
-            .with_columns(pl.col("score").fill_nan(None))
-        )
-        if table.kind == "csv":
-            frame.write_csv(file)
-        else:  # through memory, since Polars reports a full disk as an error of its own
-            frame.write_parquet(packed := io.BytesIO(), metadata={"creator": MAKER})
-            file.write(packed.getbuffer())
+    rows = np.arange(len(series)) if line.rows is None else line.rows
+    columns = {"row": rows if line.file_rows is None else line.file_rows[rows]}
+    columns |= {} if line.times is None else {"time": line.times}
+    filled = np.logical_or.reduce([one.filled for one in series.channels])
+    frame = pl.DataFrame(
+        columns | {"score": found.scores, "channel": found.blame, "filled": filled}
+    )
+    return frame.filter(rows >= 0).with_columns(pl.col("score").fill_nan(None))

@@ -22,7 +22,7 @@ from jepalab.signal.detection.checks import (
 )
 from jepalab.signal.detection.expected import KINDS, LAGS, RELATION
 from jepalab.signal.detection.trailing import TrailingShapes
-from jepalab.tables import roles, sources, stream
+from jepalab.tables import clocks, roles, sources, stream
 from jepalab.tables.table import Table
 from jepalab.tables.timeline import since_1970
 
@@ -39,6 +39,8 @@ class Monitor:
         model, self._dates = stored.load(run), dates
         self.columns, self.rows = list(model.normals), 0  # how many it has seen
         self._checks, self._step = model.checks, model.step
+        self._units = dict.fromkeys(self.columns, "") | model.units
+        self._range = np.array([(x.values.min(), x.values.max()) for x in model.channels], float).T
         self._shapes = TrailingShapes(model)
         self._factor = np.float32(check_sensitivity(sensitivity))
         self._longest_flat = np.array([one.longest_flat for one in model.normals.values()])
@@ -167,6 +169,7 @@ class Monitor:
             rows = {key: [row.get(key) for row in rows] for key in rows[0]}
         if isinstance(rows, Table) or hasattr(rows, "columns"):
             table = rows if isinstance(rows, Table) else sources.read(rows, self._dates)
+            table.convert(self._units)
             rows, moments = roles.of_stream(table, self.columns)
         elif isinstance(rows, Mapping) or hasattr(rows, "to_dict"):
             given = {str(key).casefold(): value for key, value in rows.items()}
@@ -175,7 +178,7 @@ class Monitor:
             index = given.get("index", getattr(rows, "name", None))  # of a pandas row
             rows = [given.pop(name.casefold()) for name in self.columns]
             moments = next(
-                (x for key, x in given.items() if roles.is_time_name(key)),
+                (x for key, x in given.items() if clocks.is_time_name(key)),
                 index if isinstance(index, datetime) else None,
             )
             rows = _numbers(rows).reshape(len(rows), -1).T
@@ -188,7 +191,9 @@ class Monitor:
                 f"rows must be [n, {size}], in the order {', '.join(self.columns)}, not"
                 f" {list(values.shape)}"
             )
-        return np.where(np.isinf(values), np.nan, values).reshape(-1, size), moments
+        values = values.reshape(-1, size)
+        is_missing = np.isinf(values) | roles.are_stand_ins(values, *self._range)
+        return np.where(is_missing, np.nan, values), moments
 
 
 def _numbers(rows: Any) -> Floats:
@@ -203,7 +208,9 @@ def _numbers(rows: Any) -> Floats:
 def _as_moments(times: Any, count: int) -> Any:
     given = np.atleast_1d(times)
     try:
-        moments = roles.as_dates("", given) if given.dtype.kind in "iuf" else given.astype("M8[us]")
+        moments = (
+            clocks.as_dates("", given) if given.dtype.kind in "iuf" else given.astype("M8[us]")
+        )
     except (ValueError, TypeError) as error:
         raise InputError(f"times must be dates such as 2026-05-08 12:00: {error}") from error
     if moments is not None and moments.shape != (count,):

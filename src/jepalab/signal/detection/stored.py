@@ -1,7 +1,7 @@
 """`signal fit`: a model of normal, kept as a run."""
 
 import logging
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -23,9 +23,10 @@ from jepalab.signal.detection.detectors import Detector
 from jepalab.signal.detection.expected import LAGS, Expectation
 from jepalab.signal.detection.normal import Normal
 from jepalab.signal.measuring import recording
-from jepalab.tables import series, sources
-from jepalab.tables.roles import Columns
+from jepalab.tables import series, sources, stacks
+from jepalab.tables.roles import MIN_ROWS
 from jepalab.tables.series import JOINT, Channel, Series
+from jepalab.tables.table import Columns, Table
 
 KIND = "signal"
 _KEPT_SAMPLES = 1_000_000  # the latest, for forecasts and plots
@@ -42,17 +43,19 @@ class NormalModel:
     channels: list[Channel]  # the normal data
     step: float | None  # seconds between samples, if known
     fitted: Checks | None
+    units: dict[str, str]
 
     @cached_property
     def checks(self) -> Checks:
         """A model from 0.1.0 has none, and has its normal data to fit them to."""
         return self.fitted or _checks(self.channels, None)
 
-    def open(
-        self, data: sources.Source, columns: Columns, labels: str | int | None, dates: str | None
+    def of_table(
+        self, table: Table, columns: Columns, labels: str | int | None, fewest: int = MIN_ROWS
     ) -> Series:
-        """Read the model's channels from other data, under the model's names."""
-        found = series.load(data, columns, labels, dates, like=list(self.normals))
+        """The model's channels in other data, under the model's names and in its units."""
+        table.convert(dict.fromkeys(self.normals, "") | self.units)
+        found = series.of_table(table, columns, labels, list(self.normals), fewest)
         check_step(found.name, found.timeline.seconds, self.step, str(self.folder))
         _check_names(found, bool(columns), list(self.normals))
         return found
@@ -63,33 +66,36 @@ def fit(
     *data: sources.Source,
     out: AnyPath,
     columns: Columns = (),
+    by: Columns = None,
+    time: str | int | None = None,
     train: Any = None,
     force: bool = False,
     dates: str | None = None,
     seed: int = 0,
     watch: Callable[[float, str], None] | None = None,
 ) -> dict[str, Any]:
-    """Learn what is normal from all the data given, or from the first `train` rows of each."""
+    """Learn what is normal from all the series given, or from the first `train` rows of each."""
     if not data:
         raise InputError("give the normal data to fit")
     with runs.claim(out, force) as run:
-        run.save(fitted := _fitted(data, columns, train, dates, check_seed(seed), watch))
+        tables = (part for one in data for part in stacks.read(one, dates, by, time))
+        run.save(fitted := _fitted(tables, columns, train, check_seed(seed), watch))
     return dict(fitted.record["scores"], run=str(run.folder))
 
 
 def _fitted(
-    data: Sequence[sources.Source],
+    tables: Iterator[Table],
     columns: Columns,
     train: Any,
-    dates: str | None,
     seed: int,
     watch: Callable[[float, str], None] | None,
 ) -> runs.Stored:
     encoder = normal.reservoir(seed)
-    first = series.load(data[0], columns, dates=dates)
+    files = [first := series.of_table(next(tables), columns)]
     names = [one.name for one in first.channels]
-    files = [first, *(series.load(other, (), None, dates, like=names) for other in data[1:])]
-    for other in files[1:]:
+    for table in tables:
+        table.convert(dict.fromkeys(names, "") | first.units)
+        files.append(other := series.of_table(table, like=names))
         check_step(other.name, other.timeline.seconds, first.timeline.seconds, first.name)
         _check_names(other, False, names)
         if len(other.channels) < len(names):
@@ -123,7 +129,7 @@ def _fitted(
         "inputs": [f"{one.name}: {one.summary}" for one in files],
     }
     record = {"encoder": encoder.settings(), "step": first.timeline.seconds, "channels": entries}
-    record["period"] = checks.expectation.period
+    record |= {"period": checks.expectation.period, "units": first.units}
     return runs.Stored(KIND, record | {"scores": scores}, tensors)
 
 
@@ -145,9 +151,8 @@ def load(folder: AnyPath) -> NormalModel:
             channels.append(
                 Channel(entry["name"], tensors[f"{index}/values"], tensors[f"{index}/filled"])
             )
-        return NormalModel(
-            folder, encoder, normals, channels, record["step"], _stored_checks(stored)
-        )
+        checks, units = _stored_checks(stored), record.get("units", {})
+        return NormalModel(folder, encoder, normals, channels, record["step"], checks, units)
 
 
 def _checks(channels: list[Channel], seconds: Floats | None) -> Checks:

@@ -1,25 +1,32 @@
 """`signal forecast`: what comes next, with an interval, and the backtest."""
 
+from collections.abc import Sequence
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
 
 from jepalab import runs
 from jepalab.arguments import checked
-from jepalab.arrays import Floats32
-from jepalab.cube.encoder import Encoder
+from jepalab.arrays import Floats
 from jepalab.errors import InputError, check_range, check_seed, check_whole
 from jepalab.folders import AnyPath
-from jepalab.outputs import output
+from jepalab.outputs import PICTURES, output
+from jepalab.signal import frames, several
 from jepalab.signal.detection import stored
-from jepalab.signal.detection.findings import PICTURES
-from jepalab.signal.prediction.selection import Choice, Standardised, choose, share_within
-from jepalab.tables.roles import Columns
-from jepalab.tables.series import Channel, Series, load
+from jepalab.signal.prediction import intervals, seasons
+from jepalab.signal.prediction.combination import Combination, classical
+from jepalab.signal.prediction.history import History, scale_of
+from jepalab.signal.prediction.selection import Choice, choose, table as error_table
+from jepalab.tables import stacks
+from jepalab.tables.series import Channel, Series, of_table
 from jepalab.tables.sources import Source
+from jepalab.tables.table import Columns, Table
 
-MAX_HORIZON = 10_000
-_LONGEST_LOOKBACK = 8192
+MAX_HORIZON, MIN_ROWS = 10_000, 8
+
+type Result = dict[str, Any]
+type Trial = tuple[int, Floats]  # the backtest's last origin, and its forecast [channels, horizon]
 
 
 @checked
@@ -28,10 +35,13 @@ def forecast(
     horizon: int,
     *,
     columns: Columns = (),
+    by: Columns = None,
+    time: str | int | None = None,
     model: AnyPath | None = None,
     backtest: bool = False,
     coverage: float = 0.9,
     plot: AnyPath | None = None,
+    table: AnyPath | None = None,
     out: AnyPath | None = None,
     force: bool = False,
     dates: str | None = None,
@@ -39,20 +49,33 @@ def forecast(
 ) -> dict[str, Any]:
     """`forecast`, `lower` and `upper` each map a channel's name to its next `horizon` values.
 
-    With a `model`, the method is chosen and fitted on the model's data, not on `data`.
+    Data of several series gives `results`, with such a dict for each. With a `model`, the methods
+    are weighed and the readouts fitted on the model's data, not on `data`.
     """
     check_whole("`horizon=`", horizon, 1, MAX_HORIZON)
     check_range("`coverage=`", coverage, 0.5, 0.999)
     check_seed(seed)
-    with runs.claim_any(out, force, model) as run:  # first: the picture may go in its folder
+    if str(out).lower().endswith(frames.TABLES):
+        raise InputError(f"`out=` names a folder for `report`; for a file, give `table={out}`")
+    with runs.claim_any(out, force, model) as run:  # first: other outputs may go in its folder
         picture = None if plot is None else output(plot, PICTURES, force, data)
+        sheet = None if table is None else output(table, frames.TABLES, force, data)
         kept = None if model is None else stored.load(model)
-        series = (kept.open if kept else load)(data, columns, None, dates)
-        result = forecast_series(series, kept, horizon, backtest, coverage, seed)
-        if picture or run:
+        shown: list[tuple[Series, Result, list[Trial]]] = []
+
+        def job(part: Table) -> Result:
+            series = (kept.of_table if kept else of_table)(part, columns, None, fewest=MIN_ROWS)
+            result, trials = forecast_series(series, kept, horizon, backtest, coverage, seed)
+            shown.extend([(series, result, trials)] * bool(picture or run))
+            return result
+
+        result = several.results(stacks.read(data, dates, by, time), job)
+        if sheet:
+            frames.write(frames.to_frame(result), sheet)
+        if shown:
             from jepalab.signal import pictures
 
-            pictures.save(pictures.forecast(series, result), picture, run, "forecast", result)
+            pictures.save(pictures.forecasts(shown), picture, run, "forecast", result)
     return result
 
 
@@ -64,75 +87,111 @@ def forecast_series(
     coverage: float,
     seed: int,
     refit: bool = True,
-) -> dict[str, Any]:
-    """Without `refit`, a method keeps the fit that it had before it saw the validation stretch."""
-    encoder = Encoder(6, 5, passes=8, leak=0.4, input_scale=1.5, history=2, seed=seed)
-    names, size = [one.name for one in series.channels], len(series)
-    training_data = (
-        [next(one for one in kept.channels if one.name == n) for n in names]
-        if kept
-        else series.channels
-    )
-    learned = len(training_data[0].values)
-    source = kept.folder if kept else series.name
-    for name, rows in ((source, learned), *[(series.name, size)] * backtest):
-        if rows < 5 * (horizon + 4):
-            raise InputError(
-                f"{name} is too short for `horizon={horizon}`: it has {rows:,} rows and needs"
-                f" {5 * (horizon + 4):,}, so that a fifth of them can test a forecast"
-            )
+) -> tuple[Result, list[Trial]]:
+    """The result, and some of the backtest's forecasts to draw.
 
-    def learn(training: int, known: int) -> tuple[Standardised, Choice]:
-        history = Standardised(training_data, training, horizon)
-        longest = min(training // 4, size // 2 if kept else size, _LONGEST_LOOKBACK)
-        return history, choose(history, training, known, longest, coverage, encoder, refit)
+    Without `refit`, a readout keeps the fit that it had before it saw the validation stretch.
+    """
+    names, size, fewest = [one.name for one in series.channels], len(series), 5 * (horizon + 4)
+    if backtest and size < fewest:
+        raise InputError(
+            f"{series.name} is too short for a backtest at `horizon={horizon}`: it has {size:,}"
+            f" rows and needs {fewest:,}, so that a fifth of them can test a forecast"
+        )
 
-    history, choice = learn(learned * 4 // 5, learned)
-    result: dict[str, Any] = series.describe() | {
+    def learn(channels: Sequence[Channel], training: int, known: int) -> tuple[History, Choice]:
+        periods = [_period(one[:known], series) for one in channels]
+        if known - training >= horizon + 4 and _is_measured(channels, training, known):
+            history = History(channels, periods, training, known, horizon)
+            with suppress(InputError):  # gaps may leave no whole window to learn from
+                return history, choose(history, training, size, coverage, seed, refit)
+        history = History(channels, periods, known, known, horizon)
+        return history, choose(history, known, size, coverage, seed, refit)
+
+    def own(known: int) -> History:
+        """The series as the model's readouts must see it."""
+        return History(series.channels, history.periods, known, known, horizon, history.scales)
+
+    if kept:
+        normal = [next(one for one in kept.channels if one.name == name) for name in names]
+        history, choice = learn(normal, len(normal[0].values) * 4 // 5, len(normal[0].values))
+        history = own(size)
+    else:
+        history, choice = learn(series.channels, size * 4 // 5, size)
+    steps, times = series.timeline.ahead(horizon)
+    result: Result = series.describe() | {
         "horizon": horizon,
-        "method": choice.best,
+        "method": next(iter(choice.weights)),
+        "weights": choice.weights,
+        "periods": dict(zip(names, history.periods, strict=True)),
+        "outliers": dict(zip(names, history.outliers, strict=True)),
         "coverage_asked": coverage,
+        "times": times,
     }
-    result |= {"times": [series.timeline.time(size + step) for step in range(horizon)]}
     result |= {"forecast": {}, "lower": {}, "upper": {}}
-    for index, values in enumerate(history.scaled(series.channels)):
-        mean, deviation = history.moments[index]
-        middle = _onward(choice, index, values, series.channels[index], horizon)
+    for index, (name, (mean, deviation)) in enumerate(zip(names, history.scales, strict=True)):
+        middle, missing = _onward(history, choice, index, name, int(steps[-1]) + 1)
+        margins = choice.margins[index][np.minimum(steps + missing, horizon - 1)]
+        floor = 0 if history.is_never_negative[index] else -np.inf
         for key, side in (("forecast", 0), ("lower", -1), ("upper", 1)):
-            scaled = middle.astype(float) + side * choice.margins[index]
-            result[key][names[index]] = (mean + deviation * scaled).tolist()
-    result |= {"validation": choice.table(choice.errors, choice.coverage), "backtest": None}
+            values = mean + deviation * (middle[steps] + side * margins)
+            result[key][name] = np.maximum(values, floor).tolist()
+    result |= {"validation": choice.validation, "backtest": None}
+    if not backtest:
+        return result, []
+    if kept:
+        history = own(size * 4 // 5)
+    else:
+        history, choice = learn(series.channels, size * 3 // 5, size * 4 // 5)
+    result["backtest"], trials = _backtest(series, history, choice)
+    return result, trials
 
-    if backtest:
-        start = size * 4 // 5
-        if kept:
-            history.channels = history.scaled(series.channels)
-            history.filled = [one.filled for one in series.channels]
-        else:
-            history, choice = learn(size * 3 // 5, start)
-        origins = history.origins(start, size, choice.lookback)
-        squares = history.mean_squares([*choice.methods.values()], origins, choice.lookback)
-        misses = history.errors(choice.methods[choice.best], origins, choice.lookback)
-        errors = dict(zip(choice.methods, squares, strict=True))
-        inside = share_within(misses, choice.margins)
-        result["backtest"] = choice.table(errors, inside) | {
-            "start": series.timeline.row(start),
-            "origins": max(map(len, origins)),
-        }
-    return result
+
+def _is_measured(channels: Sequence[Channel], training: int, known: int) -> bool:
+    """Whether both stretches are mostly measured, as they must be to fit and judge methods."""
+    parts = slice(training), slice(training, known)
+    return all(one.filled[part].mean() < 0.5 for one in channels for part in parts)
+
+
+def _period(channel: Channel, series: Series) -> int:
+    line, values = series.timeline, channel.values.astype(float)
+    # The only cycle of monthly and quarterly data is the year.
+    longest = 0 if line.is_monthly else seasons.LONGEST
+    return seasons.period(values, line.cycles(), longest)
 
 
 def _onward(
-    choice: Choice, index: int, values: Floats32, channel: Channel, horizon: int
-) -> Floats32:
-    """The forecast from the end. Samples that are missing there are forecast first."""
-    method, known = choice.methods[choice.best], len(values) - int(np.argmin(channel.filled[::-1]))
-    wanted = len(values) - known + horizon
-    if known < choice.lookback or wanted > 100 * horizon:
+    history: History, choice: Choice, index: int, name: str, count: int
+) -> tuple[Floats, int]:
+    """`count` steps from the end, and how many samples were missing there and forecast first."""
+    values, horizon = history.channels[index], history.horizon
+    known = len(values) - int(np.argmin(history.filled[index][::-1]))
+    if known < max(choice.lookback, MIN_ROWS / 2) or len(values) - known > 100 * horizon:
         raise InputError(
-            f"the last {len(values) - known:,} values of {channel.name} are missing; leave it out"
+            f"the last {len(values) - known:,} values of {name} are missing; leave it out"
         )
-    path = values[known - choice.lookback : known]
-    while len(path) < choice.lookback + wanted:
-        path = np.append(path, method(index, path, np.array([len(path)])))
-    return path[choice.lookback + wanted - horizon :][:horizon]
+    method = Combination(history, classical(history, known) | choice.methods, choice.weights)
+    path = np.append(values, np.zeros(count + horizon))
+    for origin in range(known, len(values) + count, horizon):
+        path[origin : origin + horizon] = method(index, path, np.array([origin]))[0]
+    return path[len(values) :][:count], len(values) - known
+
+
+def _backtest(series: Series, history: History, choice: Choice) -> tuple[Result, list[Trial]]:
+    start, size, horizon = history.known, len(series), history.horizon
+    methods = classical(history, start) | choice.methods
+    combined = Combination(history, methods, choice.weights)
+    origins = history.origins(start, size, choice.lookback)
+    squares = history.mean_squares([*methods.values(), combined], origins, choice.lookback)[0]
+    # As published scores are: by the variance of the first three fifths, outliers and all.
+    means, deviations = np.array(history.scales).T[:, :, None]
+    usual = np.array([[scale_of(one[: size * 3 // 5])[1]] for one in series.channels])
+    squares *= (deviations / usual) ** 2
+    misses = history.errors(combined, origins, choice.lookback)
+    inside = intervals.share_within(misses, choice.margins)
+    found = error_table([*methods], squares, choice.weights, inside)
+    found |= {"start": series.timeline.row(start), "origins": max(map(len, origins))}
+    first = max(start, choice.lookback, size - max(4 * horizon, 100))
+    drawn = np.arange(size - horizon, first - 1, -horizon)[::-1]
+    paths = np.array([combined(i, x, drawn) for i, x in enumerate(history.channels)])
+    return found, [(at, means + deviations * paths[:, i]) for i, at in enumerate(drawn.tolist())]

@@ -2,19 +2,17 @@
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field, replace
-from functools import cached_property
 from typing import Any
 
 import numpy as np
-from numpy.lib.stride_tricks import sliding_window_view
 from numpy.typing import NDArray
 
 from jepalab import linear
-from jepalab.arrays import Floats32
+from jepalab.arrays import Floats, Floats32
 from jepalab.cube.encoder import Encoder
 from jepalab.signal.kernels import Places, resampled
 
-Method = Callable[[int, Floats32, Places], Floats32]  # channel, its values, origins -> [n, horizon]
+Method = Callable[[int, Floats, Places], Floats]  # channel, its values, origins -> [n, horizon]
 
 PENALTIES = (1e-6, 1e-4, 1e-2, 0.1, 0.5)  # times the inputs' mean square
 FEW_CHANNELS = 16  # more always share one readout
@@ -24,12 +22,15 @@ _GAIN = 4  # brings codes to about the size of samples, so that one penalty suit
 
 def ahead(values: NDArray[Any], origins: Places, horizon: int) -> NDArray[Any]:
     """What follows each origin, the first sample that a forecast from there does not know."""
-    return np.asarray(sliding_window_view(values, horizon)[origins])
+    shape, strides = (len(values) - horizon + 1, horizon), values.strides * 2
+    # As `sliding_window_view`, whose checks take longer than a short series does.
+    return np.asarray(np.ndarray(shape, values.dtype, values, 0, strides)[origins])
 
 
 def in_parts(origins: Places, samples: int) -> list[Places]:
     """Few enough at a time for memory, if each has this many samples."""
-    return np.array_split(origins, 1 + len(origins) * samples // 2**22)
+    parts = 1 + len(origins) * samples // 2**22
+    return np.array_split(origins, parts) if parts > 1 else [origins]
 
 
 def repeat(period: int, horizon: int) -> Method:
@@ -39,27 +40,12 @@ def repeat(period: int, horizon: int) -> Method:
     ]
 
 
-def periods(channels: list[Floats32], longest: int) -> list[int]:
-    """The lags of the autocorrelation's highest peaks."""
-    votes = np.zeros(longest + 2)
-    for values in channels:
-        x = values[-max(2**17, 8 * longest) :].astype(float)
-        x = x - np.polyval(np.polyfit(np.arange(len(x)), x, 1), np.arange(len(x)))
-        echo = np.fft.irfft(np.abs(np.fft.rfft(x, 2 * len(x))) ** 2)[: len(votes)]
-        votes[: len(echo)] += echo / (echo[0] or 1)
-    # A peak counts for how far it rises from the lowest point before it.
-    rise = votes - np.minimum.accumulate(votes)
-    peaks = 1 + np.flatnonzero((votes[1:-1] > votes[:-2]) & (votes[1:-1] >= votes[2:]))
-    ranked = [peaks[np.argsort(-key[peaks], kind="stable")[:3]].tolist() for key in (rise, votes)]
-    return list(dict.fromkeys(ranked[0] + ranked[1])) or [min(2, longest)]
-
-
 @dataclass(frozen=True)
 class Inputs:
-    """The last `lookback` samples less their mean, that mean, and two codes of the samples."""
+    """The last `lookback` samples less their mean, that mean, and any two codes of them."""
 
     lookback: int
-    encoder: Encoder
+    encoder: Encoder | None
     # The latest call and its result: several readouts ask for the same inputs in turn.
     _last: list[Any] = field(default_factory=list, compare=False)
 
@@ -67,31 +53,28 @@ class Inputs:
     def samples(self) -> int:
         return min(self.lookback, _MOST_INPUTS)
 
-    def __call__(self, values: Floats32, origins: Places) -> tuple[Floats32, Floats32, Floats32]:
+    def __call__(self, values: Floats, origins: Places) -> tuple[Floats32, Floats32, Floats32]:
         """Inputs [n, size], and each window's mean and deviation [n, 1]."""
         if not (self._last and self._last[0] is values and self._last[1] is origins):
             self._last[:] = values, origins, *self._measure(values, origins)
         return self._last[2], self._last[3], self._last[4]
 
-    @cached_property
-    def _rest(self) -> Floats32:
-        """The code of a flat window."""
-        return self.encoder.encode(np.zeros(self.encoder.field_size))
-
-    def _measure(self, values: Floats32, origins: Places) -> tuple[Floats32, Floats32, Floats32]:
-        window = ahead(values, origins - self.lookback, self.lookback)
+    def _measure(self, values: Floats, origins: Places) -> tuple[Floats32, Floats32, Floats32]:
+        window = ahead(values, origins - self.lookback, self.lookback).astype(np.float32)
         mean = window.mean(axis=1, keepdims=True)
         window -= mean
         squares = np.einsum("ij,ij->i", window, window)[:, None]
         deviation = np.sqrt(squares / self.lookback) + np.float32(1e-6)
-        parts, size = [window], self.encoder.field_size
+        parts = [window]
         if self.lookback > _MOST_INPUTS:
             early = resampled(window, 0, self.lookback - _FINEST, _MOST_INPUTS - _FINEST)
             parts = [early, window[:, -_FINEST:]]
-        for length in (max(self.lookback // 6, 2), max(self.lookback // 2, 3)):
-            late = resampled(window, max(self.lookback - length, 0), self.lookback, size)
-            code = self.encoder.encode(late / deviation)
-            parts.append((code - self._rest) * (_GAIN * deviation))
+        if self.encoder:
+            size = self.encoder.field_size
+            flat = self.encoder.encode(np.zeros(size))
+            for length in (max(self.lookback // 6, 2), max(self.lookback // 2, 3)):
+                late = resampled(window, max(self.lookback - length, 0), self.lookback, size)
+                parts.append((self.encoder.encode(late / deviation) - flat) * (_GAIN * deviation))
         return np.hstack([*parts, deviation, mean, np.ones_like(mean)]), mean, deviation
 
     def columns(self, kind: str, size: int) -> Places:
@@ -115,7 +98,7 @@ class Readout:
     penalty: float
     matrices: list[Floats32]
 
-    def __call__(self, channel: int, values: Floats32, origins: Places) -> Floats32:
+    def __call__(self, channel: int, values: Floats, origins: Places) -> Floats:
         x, mean, _ = self.inputs(values, origins)
         return np.asarray(x @ self.matrices[0 if self.shared else channel] + mean)
 
@@ -132,7 +115,7 @@ class Moments:
     def of(
         cls,
         inputs: Inputs,
-        channels: list[Floats32],
+        channels: list[Floats],
         origins: list[Places],
         horizon: int,
         even: bool,
