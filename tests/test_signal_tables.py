@@ -50,6 +50,7 @@ STACKS = {
     "hardly overlapping": LONG.assign(
         date=LONG.date + pd.to_timedelta(np.arange(3 * N) // N * 60, "D")
     ),
+    "with totals": pd.concat([LONG, pd.DataFrame({"g": ["a", "Total"], "y": [7e3, 4e4]})]),
     "repeated rows": pd.concat([LONG, LONG[-20:]]),
 }
 
@@ -80,6 +81,10 @@ def test_doubt_is_refused_with_the_remedy(tmp_path, cli):
         answer = cli("signal", "forecast", path, "--horizon", 2)
         assert answer.status == 2 and "--by" in answer.err and "--time" in answer.err
         assert parts(path, by="") == {None: frame.y.tolist()}
+    with pytest.raises(InputError, match="add `by=h`"):
+        parts(STACKS["by two columns"], by="g")
+    with pytest.raises(InputError, match="dates across the columns"):
+        signal.forecast(pd.DataFrame(np.resize(Y, (9, N)), columns=DAYS.astype(str)), 1)
     with pytest.raises(InputError, match="either g or h"):
         parts(TURNS.assign(h=[x for day in range(N) for x in np.roll(list("xyz"), day)]))
 
@@ -119,6 +124,11 @@ CALENDARS = {
     "three days a week": pd.bdate_range("2024-01-01", periods=60, freq="C", weekmask="1010100"),
     "office hours": pd.date_range("2024-01-01 09:00", periods=200, freq="bh"),
     "holidays": WEEKDAYS[WEEKDAYS.strftime("%m-%d") != "12-26"],
+    "christmas on a closed day": pd.DatetimeIndex(
+        x
+        for x in pd.bdate_range("2022-01-03", "2025-01-04", freq="C", weekmask="1111110")
+        if f"{x:%m-%d}" not in ("12-25", "12-26", "01-01")
+    ),
     "last weekday of the month": pd.date_range("2020-01-01", periods=60, freq="BME"),
     "first weekday of the quarter": pd.date_range("2010-01-01", periods=60, freq="BQS"),
     "ends of years": pd.date_range("1990-01-01", periods=30, freq="YE"),
@@ -152,11 +162,22 @@ def test_a_long_pause_shifts_no_hour():
     np.testing.assert_allclose(result["forecast"]["0"], np.arange(8, 16) + 2, atol=1)
 
 
+def test_a_day_without_sales_is_zero():
+    sold = pd.Series(np.random.default_rng(0).poisson(0.3, 400), pd.date_range("2024", periods=400))
+    result = signal.forecast(sold[sold > 0], 3)
+    assert result["forecast"]["0"] == pytest.approx([0.3] * 3, abs=0.1)
+    assert result["times"][0] == str(sold[sold > 0].index[-1] + pd.Timedelta(days=1))
+
+
+GERMAN = "Januar Feb März Apr Mai Juni Juli Aug Sept Okt Nov Dez".split()
 MONTHS = pd.period_range("2019-01", periods=N + 2, freq="M")
 SPLIT_DATES = {
     "numbers": ({"Year": MONTHS.year, "Month": MONTHS.month}, "2025-01-01"),
     "names": ({"month": MONTHS.strftime("%B"), "year": MONTHS.year}, "2025-01-01"),
     "digits": ({"month": MONTHS.strftime("%Y%m")}, "2025-01-01"),
+    "with a slash": ({"m": MONTHS.strftime("%m/%Y")}, "2025-01-01"),
+    "with a dot": ({"Monat": MONTHS.strftime("%m.%Y")}, "2025-01-01"),
+    "in German": ({"m": [f"{GERMAN[x.month - 1]} {x.year}" for x in MONTHS]}, "2025-01-01"),
     "periods": ({"when": MONTHS}, "2025-01-01"),
     "quarters": ({"q": pd.period_range("2007", periods=N + 2, freq="Q")}, "2025-01-01"),
     "year and quarter": (

@@ -1,6 +1,7 @@
 """Results as data frames, and frames as files."""
 
 import io
+import logging
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -17,6 +18,8 @@ _FINDING: dict[str, Any] = dict.fromkeys(("start", "end", "peak"), pl.Int64)
 _FINDING |= dict.fromkeys(("start_time", "end_time", "peak_time"))
 _FINDING |= dict.fromkeys(("channel", "check", "kind"), pl.String)
 _FINDING |= {"score": pl.Float64, "significant": pl.Boolean}
+
+log = logging.getLogger(__name__)
 
 type Result = Mapping[str, Any]
 
@@ -35,6 +38,8 @@ def to_frame(result: Result | Sequence[Result], library: str = "polars") -> Any:
         raise InputError(
             "give the result of `forecast`, `anomalies` or `each`, with one not refused"
         )
+    if refused := [one["error"] for one in given if "error" in one]:
+        log.warning("the table lacks %d refused series: %s", len(refused), refused[0])
     keys = ["file"] * (len({one["file"] for one in results}) > 1)
     keys += ["series"] * any("series" in one for one in results)
     types: dict[str, Any] = dict.fromkeys(keys, pl.String)

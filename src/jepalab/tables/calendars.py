@@ -18,6 +18,8 @@ HOUR = 3_600_000_000  # in microseconds
 DAY = 24 * HOUR
 _MONTH = 30.44 * DAY
 _RECENT_WEEKS = 8
+# To have lacked one of these once is enough: 100 times the month and then the day, both from 0.
+_COMMON_HOLIDAYS = [0, 400, 603, 1123, 1124, 1125, 1130]
 
 
 @dataclass(frozen=True)
@@ -118,10 +120,15 @@ def are_holidays(coming: Stamps, due: Stamps, had_row: NDArray[np.bool_]) -> NDA
     days, which = np.unique(due.astype("M8[D]"), return_inverse=True)
     is_open = np.bincount(which, had_row) > 0
     found, explained = np.zeros(len(coming), bool), is_open.copy()
+    known = _COMMON_HOLIDAYS
     for past, future in zip(_day_names(days), _day_names(coming.astype("M8[D]")), strict=True):
-        names, counts = np.unique(past[~np.isin(past, past[is_open])], return_counts=True)
-        found |= np.isin(future, names[counts > 1])
-        explained |= np.isin(past, names[counts > 1])
+        names, counts = np.unique(
+            past[~explained & ~np.isin(past, past[is_open])], return_counts=True
+        )
+        holidays = names[(counts > 1) | np.isin(names, known)]
+        found |= np.isin(future, holidays)
+        explained |= np.isin(past, holidays)
+        known = []  # they are dates, the first kind of name
     # If many other days are missing too, some would be so twice by chance.
     return found & ((~explained).mean() < 0.02)
 

@@ -36,7 +36,22 @@ _CLOCK = re.compile(
     r"(?P<zone> ?(?:Z|[-+]\d\d(?::?\d\d)?))?(?P<utc> ?(?:UTC|GMT))?$",
     re.IGNORECASE,
 )
-_MONTH = re.compile(r"\b(?:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*", re.IGNORECASE)
+# How each month's name begins in English, German, French, Spanish, Italian, Portuguese and Dutch.
+MONTHS = {
+    "jan": "jan|jän|ene|gen",
+    "feb": "feb|fév|fev",
+    "mar": "mar|mär|mrz|mrt|maa",
+    "apr": "apr|avr|abr",
+    "may": "may|mai|mag|mei",
+    "jun": "jun|juin|giu",
+    "jul": "jul|juil|lug",
+    "aug": "aug|aoû|ago",
+    "sep": "sep|set",
+    "oct": "oct|okt|ott|out",
+    "nov": "nov",
+    "dec": "dec|dez|déc|dic",
+}
+_MONTH = re.compile(rf"(?i)\b(?:{'|'.join(MONTHS.values())})[^\W\d_]*")
 _WEEKDAY = re.compile(r"\b(?:mon|tue|wed|thu|fri|sat|sun)[a-z]*", re.IGNORECASE)
 _MOST_SPELLINGS = 8  # tried in one batch of a column
 
@@ -112,6 +127,11 @@ def numbers(cells: pl.Series, decimal_comma: bool) -> pl.Series:
     return parsed.fill_null(truths)
 
 
+def month_of(name: str) -> str:
+    """Its key in `MONTHS`, or ""."""
+    return next((key for key, starts in MONTHS.items() if re.match(starts, name.lower())), "")
+
+
 def stamp_format(cell: str, order: str = "dmy") -> str | None:
     """The strptime format of a date, a time of day or both; `order` settles the likes of 1/2/24.
 
@@ -134,7 +154,7 @@ def stamp_format(cell: str, order: str = "dmy") -> str | None:
     elif sizes[:1] == [4]:
         parts = "ymd" if len(sizes) == 3 else "ym" if re.fullmatch(r"\d+[-/]\d\d", date) else ""
     else:
-        parts = order if len(sizes) == 3 else ""
+        parts = order if len(sizes) == 3 else "my" * bool(re.fullmatch(r"\d\d?/\d{4}", date))
     if not parts or not re.fullmatch(r"(?:[-/., \dT]|%[AB])+", date):
         return None
     if any(size > 2 and (part, size) != ("y", 4) for part, size in zip(parts, sizes, strict=True)):
@@ -164,6 +184,10 @@ def stamps(cells: pl.Series, order: str) -> Stamps:
             break
         if "%.f" in spelling and rest.str.contains(r":\d\d,\d").any():
             rest = rest.str.replace(r"(:\d\d),(\d)", "${1}.${2}")
+        if "%B" in spelling:
+            names = rest.str.extract(_MONTH.pattern, 0).drop_nulls().unique().to_list()
+            names.sort(key=len, reverse=True)
+            rest = rest.str.replace_many(names, list(map(month_of, names)), leftmost=True)
         if spelling in _PERIODS:
             rest = rest.str.replace(spelling, _PERIODS[spelling][0]).str.replace_many(_QUARTERS)
             spelling = _PERIODS[spelling][1]

@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 
 from jepalab.arrays import Floats
 from jepalab.errors import InputError
+from jepalab.tables import cells
 from jepalab.tables.table import Table, name_words
 
 type Clock = tuple[list[str], NDArray[Any] | None]
@@ -27,9 +28,9 @@ _PARTS: dict[str, tuple[str, int, int, Any]] = {
     "minute": ("minute min", 0, 59, np.timedelta64(1, "m")),
 }
 _PART_NAMES = {name: part for part, (names, *_) in _PARTS.items() for name in names.split()}
-_MONTHS = "jan feb mar apr may jun jul aug sep oct nov dec".split()
-_SPELLED = {name: number for number, name in enumerate(_MONTHS, 1)}
+_SPELLED = {name: number for number, name in enumerate(cells.MONTHS, 1)}
 _SPELLED |= {f"q{number}": number for number in range(1, 5)}
+_OF_DATES = re.compile("date|datum|day|month|monat|period|^ds$")
 
 
 def find(table: Table, taken: Collection[str | None], least: float, rising: bool = True) -> Clock:
@@ -63,10 +64,11 @@ def find(table: Table, taken: Collection[str | None], least: float, rising: bool
         if name in taken or len(table.columns) == 1 or x.dtype.kind != "f":
             continue
         steps = np.diff(x[~np.isnan(x)])
+        if steps.any() and _OF_DATES.fullmatch(name_words(name)) and as_dates(name, x) is not None:
+            return [name], _given(table, name)
         if len(steps) < least or (rising and min((steps < 0).mean(), (steps > 0).mean()) > 0.02):
             continue
-        is_period = name_words(name) in ("month", "period", "day") and as_dates(name, x) is not None
-        if ((is_time_name(name) or is_period) and (steps != 0).mean() > 0.01 * rising) or (
+        if (is_time_name(name) and (steps != 0).mean() > 0.01 * rising) or (
             not table.named and place == 0 and _is_even(steps) and not counts(x)
         ):
             return [name], _given(table, name)
@@ -90,7 +92,12 @@ def as_dates(name: str, x: NDArray[Any]) -> NDArray[Any] | None:
     if low > 20_000 and high < _LAST_DAY and _are_days(words, x[~np.isnan(x)]):
         since = (x * 86_400_000).round().astype("timedelta64[ms]")
         return np.asarray(np.datetime64("1899-12-30", "us") + since)
-    if re.search("date|day|month|period|^ds$", words) and 180_000 < low <= high < 22_000_000:
+    if not _OF_DATES.search(words):
+        return None
+    if low > 1 and high < 13:  # 01.2024
+        x = (x % 1 * 10_000).round() * 100 + x // 1
+        low, high = np.nanmin(x), np.nanmax(x)
+    if 180_000 < low <= high < (220_000 if low < 1e7 else 22_000_000):
         digits = pl.Series(x if low > 1e7 else x * 100 + 1).cast(pl.Int64, strict=False)
         dates = digits.cast(pl.String).str.to_datetime("%Y%m%d", time_unit="us", strict=False)
         return dates.to_numpy() if dates.null_count() == digits.null_count() else None
@@ -99,7 +106,7 @@ def as_dates(name: str, x: NDArray[Any]) -> NDArray[Any] | None:
 
 def _are_days(words: str, x: Floats) -> bool:
     """Under a name like `time` they may be seconds, unless they have fractions like 1/24."""
-    if "date" in words or (
+    if re.search("date|datum|^ds$", words) or (
         "stamp" in words and (np.isin(np.diff(x), (1, 3, 7))).all() and x[0] > 4e4
     ):
         return True
@@ -145,8 +152,11 @@ def _parts(table: Table, taken: Collection[str | None]) -> dict[str, tuple[str, 
         if name in taken or not (part := _PART_NAMES.get(name_words(name))):
             continue
         if name in table.words:
-            short = table.words[name].str.to_lowercase().str.head(3)
-            x = short.replace_strict(_SPELLED, default=None, return_dtype=pl.Float64).to_numpy()
+            words = table.words[name].fill_null("")
+            numbers = {
+                x: _SPELLED.get(cells.month_of(x) or x.lower()) for x in words.unique()[:100]
+            }
+            x = words.replace_strict(numbers, default=None, return_dtype=pl.Float64).to_numpy()
         elif (x := table.columns[name]).dtype.kind != "f":
             continue
         known, (_, lowest, highest, _) = x[~np.isnan(x)], _PARTS[part]

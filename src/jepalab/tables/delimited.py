@@ -116,12 +116,12 @@ def find_layout(name: str, lines: list[str]) -> Layout:
     if separator == "," and _is_one_column(name, filled, body):
         separator, width = _WHOLE, 1
     sample = [row for line in body if len(row := split(line, separator)) == width]
-    # A header such as `10m` is no value, unless the cells under it have units too.
+    # A header such as `10m` or `2024-01` is no value, unless the cells under it are like that too.
     valued: dict[int, _Test] = {}
     for i, column in enumerate(zip(*sample, strict=True)):
-        plain, any_kind = sum(map(_is_value, column)), sum(map(_is_value_with_unit, column))
-        if 2 * any_kind > len(column):
-            valued[i] = _is_value if plain == any_kind else _is_value_with_unit
+        counts = {x: sum(map(x, column)) for x in (cells.is_number, _is_value, _is_value_with_unit)}
+        if 2 * counts[_is_value_with_unit] > len(column):
+            valued[i] = max(counts, key=counts.__getitem__)
     rows = [split(line, separator) for line in lines]
     first = _first_row(rows, width, valued)
     if first is None:
@@ -150,7 +150,7 @@ def _first_row(rows: list[list[str]], width: int, valued: dict[int, _Test]) -> i
         return places[clean.index(True)] if any(clean) else None
     while first and len(row := rows[places[first - 1]]) == width:
         is_error_code = width == 1 and first > 1 and clean[first - 2]
-        if not (clean[first - 1] or _is_value(row[min(valued)]) or is_error_code):
+        if not (clean[first - 1] or valued[min(valued)](row[min(valued)]) or is_error_code):
             break
         first -= 1
     at = places[first]

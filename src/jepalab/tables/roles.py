@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 from jepalab.arrays import Floats
 from jepalab.errors import InputError
-from jepalab.tables import clocks
+from jepalab.tables import cells, clocks
 from jepalab.tables.table import Columns, Table, as_names, find_column, listed, name_words
 
 MIN_ROWS, MAX_CHANNELS = 64, 256
@@ -53,7 +53,11 @@ def assign(
         raise InputError(
             f"{table.name} is too short: {rows} rows, and at least {fewest} are needed"
         )
-    clock, times, reasons = survey(table, chosen, label, min(MIN_ROWS, table.height) / 2)
+    clock, times, reasons = survey(
+        table, chosen, label, min(MIN_ROWS / 2, table.height / 2, fewest)
+    )
+    if not (chosen or clock) and sum(map(bool, map(cells.stamp_format, [*reasons][:12]))) > 7:
+        raise InputError(f"{table.name} has its dates across the columns; give each a row instead")
     reasons |= {label: "labels"} if label else {}
     reasons |= {name: "text" for name, cell in table.texts.items() if cell and name not in clock}
     if like and chosen:

@@ -158,12 +158,17 @@ def of_table(
     marks = None
     if roles.label is not None:
         marks = filled("", line.spread(1.0 * (table.columns[roles.label] > 0))).values == 1
-    channels = [
-        filled(new, line.spread(table.columns.pop(old))) for old, new in roles.channels.items()
-    ]
-
+    channels, empty, zeros = [], 0, list[str]()
     lost = 0 if line.rows is None else int((line.rows < 0).sum())
-    empty = sum(int(one.filled.sum()) - lost for one in channels)
+    for old, new in roles.channels.items():
+        empty += int(np.isnan(column := table.columns.pop(old)).sum())
+        values = line.spread(column)
+        if line.is_till and timeline.are_sales(column):
+            values, zeros = np.nan_to_num(values), [*zeros, new]
+        channels.append(filled(new, values))
+    if zeros:
+        table.notes.append(f"{lost:,} days without a row count as 0 in {', '.join(zeros)}")
+    lost *= len(zeros) < len(channels)
     added = [f"{empty:,} empty cells"] * bool(empty) + [f"{lost:,} rows in time gaps"] * bool(lost)
     notes = [
         *roles.notes,

@@ -38,7 +38,12 @@ def read(
         keys = [find_column(table, name, is_text=True) for name in keys]
     elif by != "" and by != [""]:
         keys = _keys(table)
-    return _split(table, keys) if keys else [table]
+    parts = _split(table, keys) if keys else [table]
+    if by and keys:
+        largest = max(parts, key=lambda part: part.height)
+        if more := _keys(largest):
+            raise InputError(f"{largest.name} holds several series itself; add `by={more[0]}`")
+    return parts
 
 
 def refuse_turns(table: Table) -> None:
@@ -220,4 +225,8 @@ def _split(table: Table, keys: list[str]) -> list[Table]:
             table.varying |= {name} if (lowest < highest).any() else set()
     table.notes.insert(0, f"series by {' and '.join(keys)}")
     titles = ("/".join(row) for row in groups.drop("row").iter_rows())
-    return [table.part(x, rows) for x, rows in zip(titles, np.split(order, ends[:-1]), strict=True)]
+    table.rows = table.height
+    parts = [table.part(x, at) for x, at in zip(titles, np.split(order, ends[:-1]), strict=True)]
+    # A "series" without any date is a line such as the total.
+    dated = [name for name, x in table.columns.items() if x.dtype.kind == "M"]
+    return [x for x in parts if not all(np.isnat(x.columns[name]).all() for name in dated)] or parts

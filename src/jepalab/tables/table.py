@@ -30,7 +30,9 @@ class Table:
     words: dict[str, pl.Series] = field(default_factory=dict)  # the cells of columns of text
     units: dict[str, str] = field(default_factory=dict)  # of columns whose cells have one
     clock: str | None = None  # the column that the user named as the time
-    rows: int = 0  # of a piece of a stream, in which every column may be empty
+    rows: int = (
+        0  # of a file of several series, or of a piece of a stream whose columns may be empty
+    )
     # Of one series in a table of several:
     series: str | None = None
     file_rows: NDArray[Any] | None = None

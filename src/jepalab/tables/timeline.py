@@ -27,6 +27,7 @@ class Timeline:
     in_utc: bool = False
     notes: list[str] = field(default_factory=list)
     calendar: Months | Week | None = None
+    is_till: bool = False  # a day without a row is one without sales
     file_rows: NDArray[Any] | None = None  # of each row, if the file has other series too
 
     @property
@@ -102,7 +103,11 @@ class Timeline:
         if not self.is_dated:
             return steps, self._spelled(self.times[-1] + (steps + 1) * self.step)
         calendar, is_week = self.calendar, isinstance(self.calendar, Week)
-        has_holidays = self.rows is not None and self.step <= DAY < self.size * self.step / 100
+        has_holidays = (
+            self.rows is not None
+            and not self.is_till
+            and self.step <= DAY < self.size * self.step / 100
+        )
         steps = np.arange(
             8 * count + round(14 * DAY / self.step) if is_week or has_holidays else count
         )
@@ -144,32 +149,40 @@ def regular(times: NDArray[Any], channels: list[Floats], in_utc: bool) -> Timeli
     at = (times - origin).astype(float)
     if not known.all():
         at[~known] = np.interp(np.flatnonzero(~known), np.flatnonzero(known), at[known])
-    rows = np.arange(len(at), dtype=np.int32)
-    if (np.diff(at) <= 0).any():
+    # A row with no time after the last one that has is a total, or a note.
+    rows = np.arange(len(at) - np.argmax(known[::-1]), dtype=np.int32)
+    notes += [f"dropped {len(at) - len(rows):,} last rows with no time"] * (len(rows) < len(at))
+    if (np.diff(at := at[: len(rows)]) <= 0).any():
         rows = _in_order(at, channels, notes)
         at = at[rows]
     steps = np.diff(at)
     if not (steps > 0).any():
         return Timeline(len(times), len(times), notes=["the timestamps never advance"])
-    step = _usual_step(steps)
-    is_rising = dated and (steps > 0).all()
+    # A till writes no row for a day without sales.
+    is_till = dated and steps.min() == DAY < steps.max() and not (steps % DAY).any()
+    is_till = is_till and steps.mean() < 30 * DAY and any(map(are_sales, channels))
+    step = DAY if is_till else _usual_step(steps)
+    is_rising = dated and not is_till and (steps > 0).all()
     found = calendars.find(origin + at.round().astype("m8[us]"), step) if is_rising else None
     calendar = found[0] if found else None
-    lost = np.diff(found[1]) - 1 if found else _lost_samples(at, steps, step)
     if isinstance(calendar, Week):
         step = calendar.step
         notes.append(f"a week has {len(calendar.open):,} rows, and is closed at other times")
-    elif dated and not in_utc:
-        for index in np.flatnonzero(lost * step == HOUR):
-            if _is_spring_night(origin + np.timedelta64(round(at[index]), "us")):
-                lost[index] = 0
-                notes.append(f"the clock goes forward an hour after row {rows[index]:,}")
-    # Where whole days or months are missing, the others must keep their places in week and year.
-    is_exact = calendar or (dated and step >= DAY and not (steps % step).any())
-    if np.count_nonzero(lost) > len(at) / 8 and not (is_exact and lost.sum() <= len(at)):
-        lost[:] = 0
-        notes.append("the steps are uneven, so rows are taken as evenly spaced")
-    lost = _shortened(lost, _cycles(calendar, step) if dated else [])
+    if is_till:
+        lost = (steps // DAY - 1).astype(np.int64)
+    else:
+        lost = np.diff(found[1]) - 1 if found else _lost_samples(at, steps, step)
+        if dated and not (in_utc or calendar):
+            for index in np.flatnonzero(lost * step == HOUR):
+                if _is_spring_night(origin + np.timedelta64(round(at[index]), "us")):
+                    lost[index] = 0
+                    notes.append(f"the clock goes forward an hour after row {rows[index]:,}")
+        # Where whole days or months are missing, the others keep their places in week and year.
+        is_exact = calendar or (dated and step >= DAY and not (steps % step).any())
+        if np.count_nonzero(lost) > len(at) / 8 and not (is_exact and lost.sum() <= len(at)):
+            lost[:] = 0
+            notes.append("the steps are uneven, so rows are taken as evenly spaced")
+        lost = _shortened(lost, _cycles(calendar, step) if dated else [])
     if lost.any():
         place = np.arange(len(at)) + np.append(0, lost.cumsum())
         at, kept = np.interp(np.arange(place[-1] + 1), place, at), rows
@@ -181,7 +194,14 @@ def regular(times: NDArray[Any], channels: list[Floats], in_utc: bool) -> Timeli
     same = len(rows) == len(times) and bool((rows == np.arange(len(rows))).all())
     moments = origin + (at.round().astype("timedelta64[us]") if dated else at)
     held = None if same else rows
-    return Timeline(len(rows), len(times), held, moments, step, in_utc, notes, calendar)
+    return Timeline(
+        len(rows), len(times), held, moments, step, in_utc, notes, calendar, bool(is_till)
+    )
+
+
+def are_sales(values: Floats) -> bool:
+    """Whole numbers that are often 1 and never 0."""
+    return bool((values == 1).mean() >= 0.1 and (values >= 1).all() and not (values % 1).any())
 
 
 def _cycles(calendar: Months | Week | None, step: float) -> list[int]:

@@ -72,7 +72,7 @@ def anomalies(
             return result
 
         parts = stacks.read(data, dates, by, time)
-        each_row = np.full(sum(part.height for part in parts), np.nan, np.float32)
+        each_row = np.full(parts[0].rows or parts[0].height, np.nan, np.float32)
         result = several.results(parts, job)
         for series, found, *_ in judged:
             rows = series.timeline.file_rows

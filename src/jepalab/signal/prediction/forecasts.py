@@ -93,7 +93,9 @@ def forecast_series(
     Without `refit`, a readout keeps the fit that it had before it saw the validation stretch.
     """
     names, size, fewest = [one.name for one in series.channels], len(series), 5 * (horizon + 4)
-    if backtest and size < fewest:
+    if backtest and size < fewest and "series" in series.source:
+        backtest = False  # a new product among old ones still gets its forecast
+    elif backtest and size < fewest:
         raise InputError(
             f"{series.name} is too short for a backtest at `horizon={horizon}`: it has {size:,}"
             f" rows and needs {fewest:,}, so that a fifth of them can test a forecast"

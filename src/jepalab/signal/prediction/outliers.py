@@ -30,7 +30,7 @@ def cleaned(values: Floats, filled: Mask, period: int) -> tuple[Floats, int]:
     )
     line = slope * np.arange(size)
     usual = line + _across_cycles(values - line, filled, stride)
-    odd = _events(np.abs(values - usual), noise, stride)
+    odd = _events(np.abs(values - usual), noise, stride, ends_in_zero=values[-1] == 0)
     if period > 1 and not is_seasonal:  # too short to compare cycles, but what recurs is no outlier
         twice = odd[period:] & odd[:-period]
         odd[period:] &= ~twice
@@ -62,7 +62,7 @@ def _across_cycles(values: Floats, filled: Mask, stride: int) -> Floats:
     return found
 
 
-def _events(distances: Floats, noise: float, stride: int) -> Mask:
+def _events(distances: Floats, noise: float, stride: int, ends_in_zero: bool) -> Mask:
     """The runs of samples that are away from the usual, and somewhere far away."""
     size, odd = len(distances), np.zeros(len(distances), bool)
     if distances.max() <= _FAR * noise:
@@ -72,10 +72,11 @@ def _events(distances: Floats, noise: float, stride: int) -> Mask:
     # Spikes that come often belong to the series, and then only a much higher one stands out.
     often, high = 20 + size // 500, np.sort(heights[heights > _FAR * noise])
     limit = 2 * high[-often] if len(high) > often else _FAR * noise
-    # What has gone on for a while at the end is taken for a new level; later, if it is gross.
+    # What has gone on for a while at the end is taken for a new level; later, if it is gross
+    # or looks like an outage.
     patience = max(min(stride // 2 if stride > 12 else 2, size // 25), 1)
     for (start, stop), height in zip(runs[heights > limit], heights[heights > limit], strict=True):
         odd[start:stop] = stop < size or stop - start <= patience * (
-            3 if height > _GROSS * limit else 1
+            3 if ends_in_zero or height > _GROSS * limit else 1
         )
     return odd
