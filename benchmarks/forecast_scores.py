@@ -78,21 +78,17 @@ def speed(options):
             job = "signal", "forecast", file, "--horizon", every[0].h, "--table", f"{folder}/a.csv"
             ours = [command(*job)["wall_seconds"] for _ in range(2)][-1]
             settings = file, every[0].period, every[0].h, step
-            peers = [
-                python("-c", PEER, *settings, n, quiet=True)[1]["wall_seconds"] for n in (1, -1)
-            ]
-        print(
-            f"{kind}: jepalab {ours:.1f} s; AutoETS {peers[0]:.1f} s on one core and"
-            f" {peers[1]:.1f} s on all; {min(peers) / ours:.1f}x",
-            flush=True,
-        )
+            peer = python("-c", PEER, *settings, -1, quiet=True)[1]["wall_seconds"]
+            if peer < 30:  # starting its processes may cost more than they save
+                peer = min(peer, python("-c", PEER, *settings, 1, quiet=True)[1]["wall_seconds"])
+        print(f"{kind}: jepalab {ours:.1f} s, AutoETS {peer:.1f} s, {peer / ours:.1f}x", flush=True)
 
 
 def taxi(options):
-    """A week ahead from each midnight after the first nine weeks."""
+    """A week ahead from every third midnight after the first nine weeks."""
     frame, week, errors = pl.read_csv(options.taxi), 336, []
     x = frame["value"].to_numpy()
-    for end in range(9 * week, len(x) - week + 1, 48):
+    for end in range(9 * week, len(x) - week + 1, 3 * 48):
         ours = signal.forecast(frame.head(end), week)["forecast"]["value"]
         median = np.median(x[end - 4 * week : end].reshape(4, week), axis=0)
         errors.append(np.abs([ours, median] - x[end : end + week]).mean(axis=1))

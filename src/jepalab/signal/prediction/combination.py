@@ -10,7 +10,7 @@ from jepalab.signal.prediction.history import History
 from jepalab.signal.prediction.readouts import Method
 from jepalab.signal.prediction.smoothing import seasonal_median
 
-SMOOTHING = "smoothing"
+SMOOTHING, MEDIAN = "smoothing", "seasonal median"
 # A forecast may leave the data's range by this share of it, and by this many times the slope of a
 # line that crosses the range in the length of the data.
 _MARGIN, _SLOPES = 0.25, 3
@@ -22,7 +22,7 @@ def classical(data: History, stop: int) -> dict[str, Method]:
         SMOOTHING: lambda i, values, at: data.smoothing(i, stop)(values, at, data.horizon)
     }
     if max(data.periods) > 1:
-        methods["seasonal median"] = lambda i, values, at: seasonal_median(
+        methods[MEDIAN] = lambda i, values, at: seasonal_median(
             values, at, data.periods[i], data.horizon
         )
     return methods

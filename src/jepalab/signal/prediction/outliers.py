@@ -1,5 +1,7 @@
 """Spikes and one-off events, replaced by what was usual then, so that they steer no fit."""
 
+import math
+
 import numpy as np
 
 from jepalab.arrays import Floats
@@ -65,13 +67,14 @@ def _across_cycles(values: Floats, filled: Mask, stride: int) -> Floats:
 def _events(distances: Floats, noise: float, stride: int, ends_in_zero: bool) -> Mask:
     """The runs of samples that are away from the usual, and somewhere far away."""
     size, odd = len(distances), np.zeros(len(distances), bool)
-    if distances.max() <= _FAR * noise:
+    far = noise * max(_FAR, 1 + math.log10(size))  # a long series has higher extremes by chance
+    if distances.max() <= far:
         return odd
     runs = runs_of(distances > noise)
     heights = np.maximum.reduceat(distances, runs[:, 0])
     # Spikes that come often belong to the series, and then only a much higher one stands out.
-    often, high = 20 + size // 500, np.sort(heights[heights > _FAR * noise])
-    limit = 2 * high[-often] if len(high) > often else _FAR * noise
+    often, high = 20 + size // 500, np.sort(heights[heights > far])
+    limit = 2 * high[-often] if len(high) > often else far
     # What has gone on for a while at the end is taken for a new level; later, if it is gross
     # or looks like an outage.
     patience = max(min(stride // 2 if stride > 12 else 2, size // 25), 1)

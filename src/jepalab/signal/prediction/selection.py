@@ -10,7 +10,7 @@ from jepalab.arrays import Floats
 from jepalab.cube.encoder import Encoder
 from jepalab.signal.kernels import Places
 from jepalab.signal.prediction import intervals, readouts, seasons
-from jepalab.signal.prediction.combination import SMOOTHING, Combination, classical
+from jepalab.signal.prediction.combination import MEDIAN, SMOOTHING, Combination, classical
 from jepalab.signal.prediction.history import History
 from jepalab.signal.prediction.readouts import Inputs, Method, Moments, Readout
 
@@ -18,6 +18,7 @@ BASELINES = ("last value", "seasonal repeat", "ridge")
 _ROWS_FOR_RIDGE, _VALUES_FOR_CODES = 64, 1000
 _LONG = 100  # samples of validation from which its errors alone give the intervals
 _DOUBT = 100  # samples of validation at which a rival to smoothing has its error doubled
+_PICKED = 5  # and a readout's is doubled if validation has the root of this many horizons
 _LEAST_POWER, _NEGLIGIBLE = 3, 0.15
 _FAMILIES = {
     "ridge": ("window", "window + level"),
@@ -112,9 +113,12 @@ def choose(
 
 def _weights(errors: dict[str, float], samples: int, horizon: int) -> dict[str, float]:
     """Largest first. The more whole horizons validation has, the more a lower error counts."""
-    doubts = [1 + _DOUBT / samples * (name != SMOOTHING) for name in errors]
+    trials, doubt = samples / horizon, _DOUBT / samples
+    # A readout was picked from many on these same trials, which flatters it.
+    picked = max(doubt, _PICKED / trials**2)
+    doubts = [1 + {SMOOTHING: 0, MEDIAN: doubt}.get(name, picked) for name in errors]
     doubted = np.array([*errors.values()]) * doubts + 1e-24
-    weights = (doubted.min() / doubted) ** max((samples / horizon / 2) ** 2, _LEAST_POWER)
+    weights = (doubted.min() / doubted) ** max((trials / 2) ** 2, _LEAST_POWER)
     weights[weights < _NEGLIGIBLE] = 0
     pairs = zip(errors, (weights / weights.sum()).tolist(), strict=True)
     return {name: x for name, x in sorted(pairs, key=lambda pair: -pair[1]) if x}
