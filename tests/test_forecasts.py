@@ -62,6 +62,13 @@ def test_a_model_forecasts_a_file_too_short_to_learn_from(tmp_path):
     np.testing.assert_allclose(result["forecast"]["0"], cycle(88, 0)[40:], atol=0.15)
 
 
+def test_a_model_knows_more_of_the_range_than_a_short_file(tmp_path):
+    slow = np.sin(np.arange(3000) / 50)
+    signal.fit(slow, out=tmp_path / "run")
+    result = signal.forecast(slow[40:110], 100, model=tmp_path / "run")
+    np.testing.assert_allclose(result["forecast"]["0"], slow[110:210], atol=0.1)
+
+
 def test_many_channels_share_one_readout():
     shifts = np.arange(20)
     result = signal.forecast(np.column_stack([cycle(620, seed=n)[n:][:600] for n in shifts]), 6)

@@ -20,9 +20,8 @@ from jepalab.errors import InputError
 type Data = Any
 
 _PICTURES = ".jpg .jpeg .jfif .png .bmp .gif .tif .tiff .webp .avif .ppm .pgm .pnm .heic"
-_SIGNALS = (
-    ".csv .tsv .txt .dat .gz .xlsx .xls .ods .parquet .pq .npy .wav .flac .aif .aiff .ogg .mp3"
-)
+_SIGNALS = ".csv .tsv .txt .dat .parquet .pq .npy .wav .flac .aif .aiff .ogg .mp3"
+_PACKED = (".gz", ".xlsx", ".xls", ".ods")
 _KINDS = dict.fromkeys(_PICTURES.split(), "images") | dict.fromkeys(_SIGNALS.split(), "series")
 _KINDS |= dict.fromkeys((".clj", ".cljc", ".cljs", ".bb", ".edn"), "code")
 _SPLIT_NAMES = {"train", "training", "test", "testing", "val", "valid", "validation"}
@@ -167,6 +166,8 @@ def _in_folder(folder: Path, kind: str | None) -> list[tuple[str, Single | Stack
         for above, names in _files(folder)
         for name in sorted(names, key=_natural)
     ]
+    if not any(own for own, _, _ in files):  # beside other data, these are notes or archives
+        files = [("series" * (_suffix(name) in _PACKED), above, name) for _, above, name in files]
     counts = Counter(own for own, _, _ in files if own in ("images", "series"))
     if not (counts[kind] if kind else counts):
         raise InputError(f"{folder} holds no {kind or 'images, signal files or Clojure'}")

@@ -39,6 +39,8 @@ class Combination:
         starts, past = np.append(0, origins[:-1]), values[: origins[-1]]
         low = np.minimum.accumulate(np.minimum.reduceat(past, starts))[:, None]
         high = np.maximum.accumulate(np.maximum.reduceat(past, starts))[:, None]
+        if seen := self.data.seen:
+            low, high = np.minimum(low, seen[channel][0]), np.maximum(high, seen[channel][1])
         steps = np.arange(1, self.data.horizon + 1)
         room = (high - low) * (_MARGIN + _SLOPES * steps / origins[:, None])
         low, high = low - room, high + room

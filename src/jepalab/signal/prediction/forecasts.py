@@ -112,11 +112,11 @@ def forecast_series(
 
     def own(known: int) -> History:
         """The series as the model's readouts must see it."""
-        return History(series.channels, history.periods, known, known, horizon, history.scales)
+        return History(series.channels, learned.periods, known, known, horizon, learned)
 
     if kept:
         normal = [next(one for one in kept.channels if one.name == name) for name in names]
-        history, choice = learn(normal, len(normal[0].values) * 4 // 5, len(normal[0].values))
+        learned, choice = learn(normal, len(normal[0].values) * 4 // 5, len(normal[0].values))
         history = own(size)
     else:
         history, choice = learn(series.channels, size * 4 // 5, size)

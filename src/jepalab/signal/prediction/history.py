@@ -24,7 +24,8 @@ def scale_of(channel: Channel) -> tuple[float, float]:
 class History:
     """Channels whose first `known` samples are rid of outliers; the rest stay as they are.
 
-    They are standardised on the first `training` samples, or else by the `scales` given.
+    They are standardised on the first `training` samples, or else `like` a model's history, whose
+    range then counts as seen.
     """
 
     def __init__(
@@ -34,7 +35,7 @@ class History:
         training: int,
         known: int,
         horizon: int,
-        scales: list[tuple[float, float]] | None = None,
+        like: History | None = None,
     ) -> None:
         self.periods, self.known, self.horizon = periods, known, horizon
         self.filled = [one.filled for one in channels]
@@ -47,10 +48,14 @@ class History:
             values = one.values.astype(float)
             values[:known], count = outliers.cleaned(values[:known], one.filled[:known], period)
             early = Channel(one.name, values, one.filled)[:training]
-            mean, deviation = scales[index] if scales else scale_of(early)
+            mean, deviation = like.scales[index] if like else scale_of(early)
             self.scales.append((mean, deviation))
             self.outliers.append(count)
             self.channels.append(np.clip((values - mean) / deviation, -1e9, 1e9))
+        self.seen = [(x.min(), x.max()) for x in like.channels] if like else None
+        if like:
+            pairs = zip(self.is_never_negative, like.is_never_negative, strict=True)
+            self.is_never_negative = list(map(all, pairs))
 
     def zero(self, index: int) -> float:
         """What 0 has become in a channel."""
