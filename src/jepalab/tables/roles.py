@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from jepalab.arrays import Floats
 from jepalab.errors import InputError
 from jepalab.tables import cells, clocks
-from jepalab.tables.table import Columns, Table, as_names, find_column, listed, name_words
+from jepalab.tables.table import Columns, Table, as_sequence, find_column, listed, name_words
 
 MIN_ROWS, MAX_CHANNELS = 64, 256
 _INDEX = re.compile(r"(unnamed.*|index|idx|id|i|n|no|nr|row|sample|step|level 0|index level.*|)")
@@ -41,7 +41,7 @@ def assign(
     table: Table, columns: Columns, labels: str | int | None, like: Sequence[str], fewest: int
 ) -> Roles:
     """`like` names channels seen before, which these must match; they may be constant here."""
-    chosen = list(dict.fromkeys(find_column(table, name) for name in as_names(columns)))
+    chosen = list(dict.fromkeys(find_column(table, name) for name in as_sequence(columns)))
     # Without names on one side there is only the order to go by.
     by_name = table.named and not all(name.isdecimal() for name in like)
     if by_name and not chosen and (len(like) > 1 or set(like) & set(table.columns)):

@@ -126,15 +126,9 @@ def _longest(mask: Mask) -> list[list[int]]:
     return list(found[np.argsort(found[:, 0] - found[:, 1], kind="stable")[:100]].tolist())
 
 
-def load(
-    source: sources.Source,
-    columns: Columns = (),
-    *,
-    dates: str | None = None,
-    time: str | int | None = None,
-) -> Series:
+def load(source: sources.Source, columns: Columns = (), *, dates: str | None = None) -> Series:
     """A source as one series."""
-    return of_table(whole(source, dates, time), columns)
+    return of_table(whole(source, dates), columns)
 
 
 def whole(source: sources.Source, dates: str | None, time: str | int | None = None) -> Table:

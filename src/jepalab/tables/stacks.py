@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 from jepalab.errors import InputError
 from jepalab.tables import clocks, sources
 from jepalab.tables.calendars import HOUR
-from jepalab.tables.table import Columns, Table, as_names, find_column, name_words
+from jepalab.tables.table import Columns, Table, as_sequence, find_column, name_words
 
 type Codes = NDArray[np.uint32]
 
@@ -32,7 +32,7 @@ def read(
     source: sources.Source, dates: str | None, by: Columns, time: str | int | None
 ) -> list[Table]:
     """A table for each series. `by` is found if it is None, and "" says that there is one."""
-    keys = [str(name) for name in as_names(by) if name != ""]
+    keys = [str(name) for name in as_sequence(by) if name != ""]
     table = sources.read(source, dates, keys, time)
     if keys:
         keys = [find_column(table, name, is_text=True) for name in keys]

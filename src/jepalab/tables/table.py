@@ -30,9 +30,8 @@ class Table:
     words: dict[str, pl.Series] = field(default_factory=dict)  # the cells of columns of text
     units: dict[str, str] = field(default_factory=dict)  # of columns whose cells have one
     clock: str | None = None  # the column that the user named as the time
-    rows: int = (
-        0  # of a file of several series, or of a piece of a stream whose columns may be empty
-    )
+    # Of a file of several series, or of a piece of a stream whose columns may be empty:
+    rows: int = 0
     # Of one series in a table of several:
     series: str | None = None
     file_rows: NDArray[Any] | None = None
@@ -87,7 +86,7 @@ def is_among(name: str, wanted: Iterable[str]) -> bool:
     return name.casefold() in (" ".join(x.split()).casefold() for x in wanted)
 
 
-def as_names(columns: Columns) -> Sequence[str | int]:
+def as_sequence(columns: Columns) -> Sequence[str | int]:
     return [columns] if isinstance(columns, str | int) else () if columns is None else columns
 
 

@@ -39,7 +39,7 @@ class Monitor:
         model, self._dates = stored.load(run), dates
         self.columns, self.rows = list(model.normals), 0  # how many it has seen
         self._checks, self._step = model.checks, model.step
-        self._units = dict.fromkeys(self.columns, "") | model.units
+        self._units = model.units
         self._range = np.array([(x.values.min(), x.values.max()) for x in model.channels], float).T
         self._shapes = TrailingShapes(model)
         self._factor = np.float32(check_sensitivity(sensitivity))

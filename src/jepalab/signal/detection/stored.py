@@ -43,7 +43,7 @@ class NormalModel:
     channels: list[Channel]  # the normal data
     step: float | None  # seconds between samples, if known
     fitted: Checks | None
-    units: dict[str, str]
+    units: dict[str, str]  # of every channel; "" if its cells had none
 
     @cached_property
     def checks(self) -> Checks:
@@ -54,7 +54,7 @@ class NormalModel:
         self, table: Table, columns: Columns, labels: str | int | None, fewest: int = MIN_ROWS
     ) -> Series:
         """The model's channels in other data, under the model's names and in its units."""
-        table.convert(dict.fromkeys(self.normals, "") | self.units)
+        table.convert(self.units)
         found = series.of_table(table, columns, labels, list(self.normals), fewest)
         check_step(found.name, found.timeline.seconds, self.step, str(self.folder))
         _check_names(found, bool(columns), list(self.normals))
@@ -151,7 +151,8 @@ def load(folder: AnyPath) -> NormalModel:
             channels.append(
                 Channel(entry["name"], tensors[f"{index}/values"], tensors[f"{index}/filled"])
             )
-        checks, units = _stored_checks(stored), record.get("units", {})
+        checks = _stored_checks(stored)
+        units = dict.fromkeys(normals, "") | record.get("units", {})
         return NormalModel(folder, encoder, normals, channels, record["step"], checks, units)
 
 

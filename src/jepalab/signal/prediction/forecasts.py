@@ -26,7 +26,7 @@ from jepalab.tables.table import Columns, Table
 MAX_HORIZON, MIN_ROWS = 10_000, 8
 
 type Result = dict[str, Any]
-type Trial = tuple[int, Floats]  # the backtest's last origin, and its forecast [channels, horizon]
+type Trial = tuple[int, Floats]  # an origin in the backtest, and its forecast [channels, horizon]
 
 
 @checked

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -59,6 +60,12 @@ class Inputs:
             self._last[:] = values, origins, *self._measure(values, origins)
         return self._last[2], self._last[3], self._last[4]
 
+    @cached_property
+    def _rest(self) -> Floats32:
+        """The code of a flat window."""
+        assert self.encoder
+        return self.encoder.encode(np.zeros(self.encoder.field_size))
+
     def _measure(self, values: Floats, origins: Places) -> tuple[Floats32, Floats32, Floats32]:
         window = ahead(values, origins - self.lookback, self.lookback).astype(np.float32)
         mean = window.mean(axis=1, keepdims=True)
@@ -71,10 +78,10 @@ class Inputs:
             parts = [early, window[:, -_FINEST:]]
         if self.encoder:
             size = self.encoder.field_size
-            flat = self.encoder.encode(np.zeros(size))
             for length in (max(self.lookback // 6, 2), max(self.lookback // 2, 3)):
                 late = resampled(window, max(self.lookback - length, 0), self.lookback, size)
-                parts.append((self.encoder.encode(late / deviation) - flat) * (_GAIN * deviation))
+                code = self.encoder.encode(late / deviation)
+                parts.append((code - self._rest) * (_GAIN * deviation))
         return np.hstack([*parts, deviation, mean, np.ones_like(mean)]), mean, deviation
 
     def columns(self, kind: str, size: int) -> Places:

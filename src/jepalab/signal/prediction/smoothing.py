@@ -65,8 +65,8 @@ class Smoothing:
         self._zero, x = zero, values[self.first :] - zero
         self._lead = max(min(horizon, period) // 2, 1) if period > _FINE else 1
         self._settling = min(len(x), max(24, 2 * period))
-        self.is_intermittent = x.min() == 0 and (x == 0).mean() >= _MOSTLY_ZERO
-        forms = [INTERMITTENT] if self.is_intermittent else [THETA, WITH_DRIFT, DAMPED_TREND]
+        is_intermittent = x.min() == 0 and (x == 0).mean() >= _MOSTLY_ZERO
+        forms = [INTERMITTENT] if is_intermittent else [THETA, WITH_DRIFT, DAMPED_TREND]
         self._parts = [self._fit(form, x, period) for form in forms]
         errors = np.array([one.error for one in self._parts]) + 1e-100
         self._shares = 1 / errors / (1 / errors).sum()
