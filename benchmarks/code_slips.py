@@ -1,7 +1,7 @@
 """Fit the weights of `code check`: `python benchmarks/code_slips.py RUN PROJECT...`.
 
 It plants slips in the run's training and validation files and in the projects, which must not be
-those that `code_real.py` reports on, and prints `WEIGHTS` for `slips.py`.
+those that `code_real.py` reports on, and prints `WEIGHTS` for `unlikely.py`.
 Needs scikit-learn.
 """
 
@@ -13,7 +13,8 @@ import numpy as np
 from sklearn.linear_model import LogisticRegression
 
 from jepalab import code
-from jepalab.code.project import files, slips
+from jepalab.code.checking import unlikely
+from jepalab.code.project import files
 from jepalab.code.project.text import atoms, lay_out
 
 SHARED = ["base", "judged by one model"]
@@ -21,7 +22,6 @@ SHARED += ["its chance", "its count", "rival's chance", "rival's count", "doubt 
 CLUES = {
     "local": [*SHARED, "rival left unused", "used elsewhere", "among bindings"],
     "operator": SHARED,
-    "misspelt": [*SHARED, "chance of a new name", "keyword", "plural", "two edits"],
 }
 
 
@@ -31,12 +31,12 @@ def examples(model, sources, rng):
     for number, source in enumerate(sources):
         edited.append(list(source.tokens))
         for start, form in zip(source.forms, source.form_tokens(), strict=True):
-            if rng and rng.random() < 1 / 8 and (options := mutants.slips(form, rng, symbols=True)):
+            if rng and rng.random() < 1 / 8 and (options := mutants.slips(form, rng)):
                 at, edited[-1][start + at] = options[rng.choice(sorted(options))]
                 planted.append((number, start + at))
     text = lay_out(list(map(words.encode, edited)))
     places = np.array([text.starts[number] + at for number, at in planted]) if rng else atoms(text)
-    return list(slips.suspects(model, words, text, places))
+    return list(unlikely.suspects(model, words, text, places))
 
 
 if __name__ == "__main__":

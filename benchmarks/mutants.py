@@ -62,11 +62,8 @@ def local_uses(tokens):
     return uses
 
 
-def slips(form, rng, symbols=False):
-    """For each kind of slip that the form allows, a token's number and what it becomes.
-
-    With `symbols`, a misspelling is now and then a symbol's.
-    """
+def slips(form, rng):
+    """For each kind of slip that the form allows, a token's number and what it becomes."""
 
     def pick(options):
         return options[rng.integers(len(options))]
@@ -75,8 +72,7 @@ def slips(form, rng, symbols=False):
     if uses := [(at, scope) for at, scope in local_uses(form).items() if len(scope) > 1]:
         at, scope = pick(uses)
         found["wrong local"] = at, pick(sorted(scope - {form[at]}))
-    spelling = r"[a-z-]{5,}" if symbols and rng.random() < 0.1 else r":[a-z-]{4,}"
-    if words := [at for at, token in enumerate(form) if re.fullmatch(spelling, token)]:
+    if words := [at for at, token in enumerate(form) if re.fullmatch(r":[a-z-]{4,}", token)]:
         word = form[at := pick(words)]
         i, letter = rng.integers(1, len(word)), pick(string.ascii_lowercase)
         this, after = word[i], word[i + 1 : i + 2]

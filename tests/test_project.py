@@ -1,15 +1,19 @@
 """The ranker on a made-up project whose names are all its own."""
 
+import json
 import string
+import subprocess
 from collections import Counter
+from functools import partial
 
 import numpy as np
 import pytest
-from conftest import needs_mlx, train_tiny
+from conftest import COMMAND, TINY, needs_mlx, train_tiny
 from hypothesis import given, strategies as st
 
 import jepalab
 from jepalab.code import reader
+from jepalab.code.checking import models
 from jepalab.code.project import counts
 from jepalab.code.project.batches import present
 from jepalab.code.project.lexicon import Lexicon
@@ -77,7 +81,7 @@ def test_fill_names_what_it_has_never_seen(run, text, answer):
 def test_check_finds_slips_in_a_file_it_was_trained_on(run, source, cli):
     splits = {one.path: one.split for one in jepalab.code.load(run).task.entries}
     assert splits[source / "flawed.clj"] == "training"
-    result = cli("code", "check", run, source, "--threshold", -1, "--json")
+    result = cli("code", "check", run, source, "--threshold", -1, "--kind", "all", "--json")
     found = [(x["line"], x["column"], x["token"], x["suggestion"]) for x in result.json["findings"]]
     assert found == [
         (2, 29, ":timeuot", ":timeout"),
@@ -87,6 +91,68 @@ def test_check_finds_slips_in_a_file_it_was_trained_on(run, source, cli):
     strict = cli("code", "check", run, source, "--strict")
     assert strict.status == 1 and strict.out.startswith(f"{source}/flawed.clj:2:29: `:timeuot`")
     assert cli("code", "check", run, source / "3.clj", "--strict").status == 0
+
+
+def test_check_trains_its_own_model_once(source, tmp_path, monkeypatch, cli):
+    monkeypatch.setenv("JEPALAB_CACHE", str(tmp_path))
+    monkeypatch.setattr(models, "train", partial(models.train, settings=TINY["real"]))
+    first, second = (
+        cli("code", "check", source, "--kind", "local", "--threshold", -1) for _ in range(2)
+    )
+    assert "flawed.clj:9:14: `node`" in first.out and first.out == second.out
+    assert "training" in first.err and "training" not in second.err
+
+
+def test_fill_completes_the_name_at_a_cursor(run, tmp_path, cli, refused):
+    (tmp_path / "src/my_app").mkdir(parents=True)
+    (tmp_path / "src/my_app/db.cljc").write_text(
+        "(ns my-app.db) (defn empty-db []) (defn- emit []) (def ^:const ember 1) (def other 2)"
+    )
+    (path := tmp_path / "a.clj").write_text(
+        "(ns a (:require [my-app.db :as db])) ; MASK\n(db/emXX MASK)\n"
+        "(defn walk [node] (doseq [child (:children node)] (println )))"
+    )
+
+    def answers(*arguments):
+        return [
+            x["text"] for x in cli("code", "fill", run, *arguments, "--json").json["candidates"]
+        ]
+
+    assert sorted(answers("--at", f"{path}:2:7")) == ["db/ember", "db/empty-db"]
+    assert answers("--at", f"{path}:3:60")[0] == "child"
+    assert answers("--at", f"{path}:3:37")[0] == ":children"
+    assert answers("(lookup m MASK)", "--prefix", ":ti")[0] == ":timeout"
+    assert answers("(lookup m MASK)", "--prefix", ":zz") == []
+    assert "comment" in refused("code", "fill", run, "--at", f"{path}:1:42")
+    assert "no line 9" in refused("code", "fill", run, "--at", f"{path}:9:1")
+
+
+def test_a_batch_answers_each_line_before_the_next_is_sent(run):
+    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True}
+    with subprocess.Popen([*COMMAND, "code", "fill", run, "--batch", "-"], **pipes) as process:
+
+        def ask(line):
+            print(line, file=process.stdin, flush=True)
+            return json.loads(process.stdout.readline())
+
+        assert "not JSON" in ask("{")["error"]
+        assert ask('{"id": 3, "text": "(inc)"}').keys() == {"id", "error"}
+        answer = ask('{"id": 4, "text": "(lookup m :t)", "at": "1:13"}')
+        assert (answer["id"], answer["candidates"][0]["text"]) == (4, ":timeout")
+    assert process.returncode == 0
+
+
+def test_similar_names_the_largest_copies_first_and_no_ns_form(run, tmp_path, cli):
+    for number in range(3):
+        rng, ns = (
+            np.random.default_rng(number),
+            "(ns a (:require [b.c :as c] [d.e :as e] [f :as g]))",
+        )
+        small, large = (form(rng, shape).split(" ", 2)[2] for shape in (2, 1))
+        (tmp_path / f"{number}.clj").write_text(f"{ns}\n(defn s {small}\n(defn ^:a l {large}")
+    groups = cli("code", "similar", run, tmp_path, "--json").json["groups"]
+    assert [[x["name"] for x in one["forms"]] for one in groups] == [["defn l"] * 3, ["defn s"] * 3]
+    assert f"  {tmp_path}/0.clj:5: defn l\n" in cli("code", "similar", run, tmp_path).out
 
 
 def test_similar_sees_through_renaming(run, tmp_path, cli, refused):

@@ -17,8 +17,8 @@ from conftest import COMMAND, until
 
 from jepalab import InputError, research
 from jepalab.code.synthetic.tasks import ValueTask
+from jepalab.git import Repository
 from jepalab.research import supervisor, workspace
-from jepalab.research.git import Repository
 from jepalab.research.ledger import RunResult
 from jepalab.research.opening import open_workspace
 from jepalab.research.processes import OutOfTime

@@ -2,9 +2,11 @@
 
 import fcntl
 import hashlib
+import io
 import os
 import secrets
 import shutil
+import sys
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from pathlib import Path
@@ -35,12 +37,23 @@ def read_text(path: Path, limit: int = MAX_FILE_BYTES) -> str:
     try:
         if path.stat().st_size > limit:
             raise InputError(f"{path}: over the limit of {limit // 10**6} MB a file")
-        return path.read_text("utf-8-sig")
-    except UnicodeDecodeError as error:
-        line = error.object.count(b"\n", 0, error.start) + 1
-        raise InputError(f"{path}:{line}: not UTF-8 text; save the file as UTF-8") from error
+        return decoded(path.read_bytes(), path)
     except OSError as error:
         raise InputError(f"{path}: {error.strerror}") from error
+
+
+def read_standard_input() -> str:
+    if len(data := sys.stdin.buffer.read(MAX_FILE_BYTES + 1)) > MAX_FILE_BYTES:
+        raise InputError(f"standard input: over the limit of {MAX_FILE_BYTES // 10**6} MB")
+    return decoded(data, "standard input")
+
+
+def decoded(data: bytes, name: object) -> str:
+    try:
+        return io.TextIOWrapper(io.BytesIO(data), "utf-8-sig").read()
+    except UnicodeDecodeError as error:
+        line = error.object.count(b"\n", 0, error.start) + 1
+        raise InputError(f"{name}:{line}: not UTF-8 text; save the file as UTF-8") from error
 
 
 def content_hash(paths: Sequence[Path]) -> str:

@@ -22,6 +22,7 @@ _MARKS = {
     ".pdf": rb"/Creator \(jepalab\)",
     ".html": rb'<meta name="generator" content="jepalab',
     ".htm": rb'<meta name="generator" content="jepalab',
+    ".json": rb'\A\{\s*"jepalab_baseline"',
     ".npz": rb"(?s)PK\x05\x06.{16}\x07\0jepalab\Z",
     ".gif": rb"!\xfe\x07jepalab\0",
     ".csv": rb"\A(row,(time,)?score,channel,filled"

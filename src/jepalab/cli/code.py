@@ -1,7 +1,9 @@
 """`jepalab code ...`"""
 
+import json
+import re
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated, Any, Literal
 
 from typer import Argument, Option
 
@@ -10,6 +12,7 @@ from jepalab.cli import training
 from jepalab.cli.command import RunFolder, Steps, command, group
 from jepalab.cli.output import print_exhibit
 from jepalab.errors import InputError
+from jepalab.folders import read_standard_input, relative_path
 from jepalab.words import Exhibit, printable
 
 app = group("Predict the embeddings of hidden spans of Clojure.", "code train --seconds 5")
@@ -72,40 +75,109 @@ def sample(
 @command(app, 'code fill runs/first "(let [x 3] (inc MASK))"', "backend trust")
 def fill(
     run: RunFolder,
-    text: Annotated[str | None, Argument(metavar="TEXT", help="Clojure with one MASK.")] = None,
+    text: Annotated[
+        str | None, Argument(metavar="TEXT|-", help="Clojure with one MASK, or standard input.")
+    ] = None,
+    at: Annotated[
+        str | None, Option(metavar="FILE:LINE:COLUMN", help="A cursor, in place of a MASK.")
+    ] = None,
+    prefix: Annotated[str | None, Option(help="How the answer begins, such as db/em.")] = None,
     batch: Annotated[
-        Path | None, Option(metavar="FILE", help='JSON Lines of {"text": ...}, in place of TEXT.')
+        Path | None,
+        Option(metavar="FILE|-", help='Answer each line like {"text": ...} with a line of JSON.'),
     ] = None,
     max_span: Annotated[int, Option(help="The most tokens in an answer.")] = 5,
     top: Annotated[int, Option(help="How many answers.")] = 10,
     **shared: Any,
 ) -> Steps:
-    """Rank answers for the MASK in a text."""
-    from jepalab.code.tools.fill import read_batch
+    """Rank answers for the MASK in a text, or for a cursor in a file."""
+    from jepalab.code.tools.fill import Filler
 
-    if (text is None) == (batch is None):
-        raise InputError("give either a TEXT or --batch FILE")
-    texts = read_batch(batch) if batch else {"the text": text or ""}
-    results = code.fill_batch(run, texts, top=top, max_span=max_span, **shared)
-    yield {"results": results} if batch else results[0]
-    for name, result in zip(texts, results, strict=True):
-        columns = {"score": "score", "text": "answer"}
-        print_exhibit(Exhibit(f"Answers for {name}", result["candidates"], columns))
+    if bool(batch) == (text is not None or at is not None) or (batch and prefix):
+        raise InputError("give either a TEXT or --at FILE:LINE:COLUMN, or else --batch FILE")
+    if batch:
+        yield {"results": (answers := Filler(run, top, max_span, **shared).batch(batch))}
+        for answer in answers:
+            print(json.dumps(answer), flush=True)
+        return
+    shared |= {"at": at, "prefix": prefix, "top": top, "max_span": max_span}
+    yield (result := code.fill(run, read_standard_input() if text == "-" else text, **shared))
+    print_exhibit(Exhibit("Answers", result["candidates"], {"score": "score", "text": "answer"}))
+    if not result["candidates"]:
+        print("No known name begins so.")
 
 
-@command(app, "code check runs/mine src", "backend trust")
+@command(app, "code check src test --strict", "force backend trust")
 def check(
-    run: RunFolder,
-    paths: Paths,
+    paths: Annotated[
+        list[Path],
+        Argument(metavar="[RUN] PATH...", help="Clojure files or folders; - is standard input."),
+    ],
+    kinds: Annotated[
+        list[str] | None,
+        Option(
+            "--kind",
+            metavar="KIND",
+            help="Report only these; repeat for more. Default: misspelt, unwritten, undefined and"
+            " unused. Also: local, operator and other, which need a model; default; all.",
+        ),
+    ] = None,
     threshold: Annotated[float, Option(help="The least score to report; lower finds more.")] = 1,
     strict: Annotated[bool, Option("--strict", help="Exit with 1 if anything is found.")] = False,
+    exclude: Annotated[
+        list[str] | None,
+        Option(metavar="PATTERN", help="Leave out files, as in .gitignore; repeat for more."),
+    ] = None,
+    baseline: Annotated[
+        Path | None, Option(metavar="F.json", help="Leave out the findings in this file.")
+    ] = None,
+    write_baseline: Annotated[
+        Path | None, Option(metavar="F.json", help="Record today's findings, for --baseline.")
+    ] = None,
+    since: Annotated[
+        str | None, Option(metavar="REF", help="Only lines changed since this branch or commit.")
+    ] = None,
+    style: Annotated[
+        Literal["text", "github"], Option("--format", help="github annotates a pull request.")
+    ] = "text",
+    name: Annotated[
+        Path | None, Option(metavar="FILE", help="With -: the file that the text stands for.")
+    ] = None,
+    project: Annotated[
+        Path | None, Option(metavar="DIR", help="What to read as evidence. Default: found.")
+    ] = None,
     **shared: Any,
 ) -> Steps:
-    """List tokens that look like slips, as file:line:col: message."""
-    findings = code.check(run, paths, threshold=threshold, **shared)
-    yield {"findings": findings}, strict and bool(findings)
+    """List likely slips, such as misspelt keywords, as file:line:col: message."""
+    if Path("-") in paths:
+        paths = [name or path if path == Path("-") else path for path in paths]
+        shared["text"] = read_standard_input()
+    elif name:
+        raise InputError("--name is for standard input; give - as the PATH")
+    shared |= {"kinds": kinds or "default", "threshold": threshold, "exclude": exclude or ()}
+    shared |= {"baseline": baseline, "write_baseline": write_baseline, "since": since}
+    findings = code.check(paths, project=project, **shared)
+    yield {"findings": findings}, strict and bool(findings) and not write_baseline
     for one in findings:
-        print(printable("{path}:{line}:{column}: {message} (score {score:.1f})".format(**one)))
+        if style == "github":
+            print(_annotation(one, "error" if strict else "warning"))
+        else:
+            print(printable("{path}:{line}:{column}: {message} (score {score:.1f})".format(**one)))
+
+
+def _annotation(finding: dict[str, Any], level: str) -> str:
+    """A workflow command of GitHub Actions, whose paths start at the repository's top."""
+    path = Path(finding["path"]).resolve()
+    top = next((folder for folder in path.parents if (folder / ".git").exists()), Path())
+    where = {"file": relative_path(path, top), "line": finding["line"], "col": finding["column"]}
+    where |= {"endColumn": finding["column"] + len(finding["token"])}
+    where |= {"title": f"jepalab {finding['kind']}"}
+
+    def escaped(value: object, special: str) -> str:
+        return printable(re.sub(f"[{special}\r\n]", lambda x: f"%{ord(x[0]):02X}", str(value)))
+
+    fields = ",".join(f"{key}={escaped(value, '%:,')}" for key, value in where.items())
+    return f"::{level} {fields}::{escaped(finding['message'], '%')}"
 
 
 @command(app, "code similar runs/mine src --to src/core.clj:12", "backend trust")
@@ -122,11 +194,22 @@ def similar(
     min_tokens: Annotated[int, Option(help="Without --to: leave out shorter forms.")] = 12,
     **shared: Any,
 ) -> Steps:
-    """List top-level forms that are alike, whatever their locals are called."""
+    """List top-level forms that are alike, whatever their locals are called; largest first."""
+    from jepalab.code.tools.similar import grouped
+
     shared |= {"to": to, "top": top, "min_score": min_score, "min_tokens": min_tokens}
-    yield {"pairs": (pairs := code.similar(run, paths, **shared))}
-    for pair in pairs:
-        print(printable("{a}: like {b} (score {score:.2f})".format(**pair)))
+    pairs = code.similar(run, paths, **shared)
+    yield {"pairs": pairs, "groups": (groups := [] if to else grouped(pairs))}
+    if to:
+        for pair in pairs:
+            print(printable("{b}: {b_name} (score {score:.2f})".format(**pair)))
+    for alike in groups:
+        print(
+            "{n} forms of up to {tokens} tokens (score {score:.2f} or more)".format(
+                n=len(alike["forms"]), **alike
+            )
+        )
+        print("".join(printable("  {place}: {name}".format(**x)) + "\n" for x in alike["forms"]))
     if not pairs:
         print("No two forms are alike.")
 

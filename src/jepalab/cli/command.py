@@ -96,7 +96,10 @@ def command(
                 found = next(steps := job(**options))
             result, status = found if isinstance(found, tuple) else (found, 0)
             timed(result)
-            print(json.dumps(result, allow_nan=False)) if as_json else next(steps, None)
+            if as_json:  # a part of the result may be a generator, for people to see as it comes
+                print(json.dumps(result, allow_nan=False, default=list))
+            else:
+                next(steps, None)
             raise typer.Exit(int(status))
 
         own = [x for x in signature(job).parameters.values() if x.kind is not x.VAR_KEYWORD]

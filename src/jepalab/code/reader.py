@@ -17,14 +17,14 @@ LONG_STRING = (
     24  # bytes, with the quotes. All that a model is told of a string is if it has so many
 )
 
-_NAME = r"""[^\s,()\[\]{}";@^`~\\]"""
+NAME = r"""[^\s,()\[\]{}";@^`~\\]"""  # a character of one
 _TOKEN = re.compile(
     rf"""(?: [\s,\ufeff]+ | (?: ; | \#! ) [^\r\n]* )*+
     (?: ( [()\[\]{{}}'@^`]
         | \#?" (?: [^"\\]+ | \\[\s\S]? )*+ "?      # string or regex, closed or not
-        | \\ [\s\S]? {_NAME}*                      # character
+        | \\ [\s\S]? {NAME}*                      # character
         | ~@? | \#\?@? | \#[({{_'=^]
-        | {_NAME}+                                 # symbol, keyword, number, tag
+        | {NAME}+                                 # symbol, keyword, number, tag
     ) | \Z )""",
     re.VERBOSE,
 )

@@ -8,6 +8,7 @@ from typing import Any, ClassVar, Protocol
 from jepalab import words
 from jepalab.arrays import Floats
 from jepalab.code import reader, renaming, wording
+from jepalab.code.questions import Question
 from jepalab.errors import InputError
 from jepalab.training.recipe import Predictor
 from jepalab.training.stored import Run
@@ -20,8 +21,7 @@ MISTAKES = 12  # that a report shows
 
 
 class CodeModel(Protocol):
-    def fill(self, texts: Mapping[str, str], top: int, max_span: int) -> list[Completions]:
-        """For each named text with one MASK."""
+    def fill(self, questions: Sequence[Question], top: int, max_span: int) -> list[Completions]: ...
 
     def embed_forms(self, forms: Sequence[Sequence[str]]) -> Floats:
         """[forms, size]; each depends on its form alone."""
@@ -106,14 +106,3 @@ def code_task(run: Run) -> CodeTask:
 
 def code_model(run: Run) -> CodeModel:
     return code_task(run).wrap(run.model)
-
-
-def hole_in(name: str, source: reader.Source) -> int:
-    holes = [index for index, token in enumerate(source.tokens) if token == "MASK"]
-    if not holes:
-        aside = " of its own, outside strings and comments" if "MASK" in source.text else ""
-        raise InputError(f"{name} has no MASK{aside}; put one where the hole is, as in (inc MASK)")
-    if len(holes) > 1:
-        places = ", ".join(f"{line}:{column}" for line, column in source.places(holes[:5]))
-        raise InputError(f"{name} has {len(holes)} MASKs (at {places}); it needs exactly one")
-    return holes[0]

@@ -5,7 +5,7 @@ from pathlib import Path
 
 from jepalab.errors import InputError
 from jepalab.folders import AnyPath
-from jepalab.research.git import Repository
+from jepalab.git import Repository
 from jepalab.research.workspace import FORMAT, SETTINGS, Settings, Workspace
 
 

@@ -13,7 +13,7 @@ from typing import Any
 
 from jepalab.errors import InputError
 from jepalab.folders import locked, write_atomically
-from jepalab.research.git import Repository
+from jepalab.git import Repository
 from jepalab.research.ledger import HEADER, Finish, Trial, plan_lines
 from jepalab.research.runners import Experiment
 from jepalab.training.task import Metric

@@ -5,6 +5,7 @@ import os
 import zlib
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
@@ -68,6 +69,24 @@ def read_documents(paths: Sequence[Path], hidden: bool = False) -> list[Document
             documents.append(Document(path, source))
     if not documents:
         raise InputError(f"{', '.join(map(str, paths))}: no Clojure code ({' '.join(SUFFIXES)})")
+    return documents
+
+
+def read_around(roots: Sequence[Path], have: Sequence[Document]) -> list[Document]:
+    """The other files under these folders, for what they tell. Those unreadable tell nothing."""
+    seen, documents = {one.path.resolve() for one in have}, []
+    total = sum(len(one.source.tokens) for one in have)
+    for root in roots:
+        if not root.exists():
+            raise InputError(f"{root}: no such folder")
+        for path in _walk(root, hidden=False):
+            if (real := path.resolve()) not in seen:
+                seen.add(real)
+                with suppress(InputError):
+                    documents.append(Document(path, reader.read(read_text(path))))
+                    total += len(documents[-1].source.tokens)
+            if total > MAX_TOKENS:
+                raise InputError(f"{root}: over {MAX_TOKENS:,} tokens; give a part as `project=`")
     return documents
 
 

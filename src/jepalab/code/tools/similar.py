@@ -1,6 +1,7 @@
 """`similar`: top-level forms that are alike, whatever their locals are called."""
 
 import re
+from collections import defaultdict
 from collections.abc import Sequence
 from itertools import pairwise
 from pathlib import Path
@@ -9,12 +10,15 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 from scipy import sparse
+from scipy.cluster.hierarchy import DisjointSet
 
 from jepalab.arguments import checked
 from jepalab.arrays import Floats
+from jepalab.code import reader
 from jepalab.code.project import files, lexicon
 from jepalab.code.project.lexicon import Lexicon
 from jepalab.code.project.text import file_of, lay_out
+from jepalab.code.syntax import TOP, Tree
 from jepalab.code.task import code_model
 from jepalab.errors import InputError, check_range
 from jepalab.folders import AnyPath, Paths, as_paths
@@ -117,10 +121,12 @@ def similar(
     backend: str | None = None,
     trust: bool = False,
 ) -> list[dict[str, Any]]:
-    """Pairs `a`, `b` (each `file:line`) with a `score` from 0 to 1, best first.
+    """Pairs of top-level forms that are alike, whatever their locals are called.
 
-    With `to`, a `file:line` within a form, they are the `top` (10) forms most like that one.
-    Otherwise they are each form's three best partners, if they reach `min_score`.
+    A pair has `a` and `b` (each `file:line`), `a_name` and `b_name`, a `score` from 0 to 1, and the
+    number of `tokens` in its shorter form. They are each form's three best partners that reach
+    `min_score`, largest first. With `to`, a `file:line` within a form, they are the `top` (10)
+    forms most like that one, best first.
     """
     check_range("`min_score=`", min_score, 0, 1)
     check_range("`top=`", 1 if top is None else top, 1, 10**9)
@@ -141,7 +147,7 @@ def similar(
         ):
             if target and is_target and chosen is None and line <= target[1] <= end:
                 chosen = len(forms)
-            elif len(form) < min_tokens and not target:
+            elif form[:2] == ["(", "ns"] or (len(form) < min_tokens and not target):
                 continue
             names.append(f"{document.path}:{line}")
             forms.append(form)
@@ -160,12 +166,44 @@ def similar(
     partners = np.zeros(len(forms), int)
     for index in np.argsort(-scores, kind="stable"):
         ends = [a[index], b[index]]
-        if len(pairs) == top or (chosen is None and scores[index] < min_score):
+        if scores[index] < min_score if chosen is None else len(pairs) == top:
             break
         if partners[ends].min() < _PARTNERS:
-            pairs.append({"a": names[ends[0]], "b": names[ends[1]], "score": float(scores[index])})
+            pair = {"a": names[ends[0]], "b": names[ends[1]], "score": float(scores[index])}
+            pair |= {"a_name": _title(forms[ends[0]]), "b_name": _title(forms[ends[1]])}
+            pairs.append(pair | {"tokens": min(len(forms[end]) for end in ends)})
             partners[ends] += 1
-    return pairs
+    return pairs if target else sorted(pairs, key=lambda pair: -pair["tokens"])[:top]
+
+
+def grouped(pairs: Sequence[dict[str, Any]]) -> list[dict[str, Any]]:
+    """The forms that a chain of pairs links, in the order of each group's first pair."""
+    links = DisjointSet(pair[end] for pair in pairs for end in "ab")
+    for pair in pairs:
+        links.merge(pair["a"], pair["b"])
+    by_group = defaultdict(list)
+    for pair in pairs:
+        by_group[links[pair["a"]]].append(pair)
+    return [
+        {
+            "tokens": some[0]["tokens"],
+            "score": min(pair["score"] for pair in some),
+            "forms": [
+                {"place": place, "name": name}
+                for place, name in {x[end]: x[f"{end}_name"] for x in some for end in "ab"}.items()
+            ],
+        }
+        for some in by_group.values()
+    ]
+
+
+def _title(form: list[str]) -> str:
+    """`defn total`, or `defmethod area :circle`. It quotes no string."""
+    tree = Tree(reader.read(" ".join(form[:200])))
+    first = next(iter(tree.items[TOP]), None)
+    items = [] if first is None else [tree.tokens[at] for at in tree.items[first] or [first]]
+    head = items[: 3 if items[:1] == ["defmethod"] else 2]
+    return " ".join(x for x in head if x not in reader.BRACKETS and not reader.is_string(x)) or "…"
 
 
 def _place(to: str) -> tuple[Path, int]:

@@ -1,7 +1,7 @@
 """A model of windows in a fixed vocabulary, for use from NumPy."""
 
 import logging
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
@@ -10,7 +10,8 @@ import numpy as np
 from jepalab.arrays import Floats, mean_by_owner
 from jepalab.code import reader
 from jepalab.code.batches import with_bos
-from jepalab.code.task import Completions, hole_in
+from jepalab.code.questions import Question
+from jepalab.code.task import Completions
 from jepalab.code.vocabulary import ID, MASK, PAD, UNKNOWN, Ids, distinct, fit_width, lengths
 from jepalab.code.windows.masking import windows
 from jepalab.errors import InputError
@@ -50,9 +51,9 @@ class WindowModel:
             return singles
         return np.concatenate([singles, self.task.bank[lengths(self.task.bank) > 1]])
 
-    def fill(self, texts: Mapping[str, str], top: int, max_span: int) -> list[Completions]:
+    def fill(self, asked: Sequence[Question], top: int, max_span: int) -> list[Completions]:
         vocabulary = self.task.vocabulary
-        questions = [self._question(name, reader.read(text)) for name, text in texts.items()]
+        questions = list(map(self._question, asked))
         if new := list(dict.fromkeys(token for _, tokens in questions for token in tokens)):
             shown = " ".join(f"{token:.30}" for token in new[:8]) + " ..." * (len(new) > 8)
             log.warning("outside the model's vocabulary, so read as unknown: %s", shown)
@@ -63,10 +64,14 @@ class WindowModel:
         spans = spans[~np.isin(spans, unusable).any(axis=1)]
         vectors, top, results = self.embed(spans), min(top, len(spans)), []
         predictions = self.predict(np.stack([context for context, _ in questions]))[1]
-        for prediction, (_, unknown) in zip(predictions, questions, strict=True):
+        for one, prediction, (_, unknown) in zip(asked, predictions, questions, strict=True):
             cosines = vectors @ prediction
+            if one.prefix:
+                fits = np.array([token.startswith(one.prefix) for token in vocabulary.tokens])
+                cosines[~fits[spans[:, 0]] | (lengths(spans) > 1)] = -np.inf
             best = np.argpartition(-cosines, top - 1)[:top]
             best = best[np.argsort(-cosines[best])]
+            best = best[np.isfinite(cosines[best])]
             answers = [(reader.write(vocabulary.decode(spans[i])), float(cosines[i])) for i in best]
             results.append((answers, unknown))
         return results
@@ -105,9 +110,10 @@ class WindowModel:
     def _answers(self, max_span: int) -> Ids:
         return self.candidates(max_span)
 
-    def _question(self, name: str, source: reader.Source) -> tuple[Ids, list[str]]:
+    def _question(self, question: Question) -> tuple[Ids, list[str]]:
         """The model's view of a text, and the tokens in view that it does not know."""
-        hole, size = hole_in(name, source), len(source.tokens)
+        name, source = question.name, question.source
+        hole, size = question.hole(), len(source.tokens)
         # Cutting a window from the tokens' numbers tells which tokens are in view.
         numbers = np.arange(size, dtype=np.int32) + MASK + 1
         view = self._around(numbers, np.array([hole]), np.array([0]), np.array([size]))[0]
@@ -157,7 +163,8 @@ class ValueModel(WindowModel):
     def _answers(self, max_span: int) -> Ids:
         return self.task.bank
 
-    def _question(self, name: str, source: reader.Source) -> tuple[Ids, list[str]]:
+    def _question(self, question: Question) -> tuple[Ids, list[str]]:
+        name, source = question.name, question.source
         size, width = len(source.tokens), self.task.width
         if "MASK" in source.tokens or not 0 < size <= width:
             raise InputError(

@@ -9,8 +9,8 @@ from pathlib import Path
 from jepalab import catalogue
 from jepalab.errors import InputError
 from jepalab.folders import AnyPath, relative_path, scratch_name, write_atomically
+from jepalab.git import Repository
 from jepalab.nn.backend import check_backend, get_backend
-from jepalab.research.git import Repository
 from jepalab.research.opening import open_workspace
 from jepalab.research.recipes.harness import RECIPE
 from jepalab.research.recipes.workspace import PREPARE, TASK, RecipeWorkspace, budget

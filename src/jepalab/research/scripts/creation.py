@@ -10,7 +10,7 @@ from pathlib import Path
 
 from jepalab.errors import InputError
 from jepalab.folders import AnyPath
-from jepalab.research.git import Repository
+from jepalab.git import Repository
 from jepalab.research.scripts.commands import Script
 from jepalab.research.scripts.workspace import Uncommitted, fixed_among, metric_of
 from jepalab.research.workspace import (

@@ -17,7 +17,7 @@ from pathlib import Path
 
 from jepalab.errors import InputError
 from jepalab.folders import write_atomically
-from jepalab.research.git import Repository
+from jepalab.git import Repository
 from jepalab.research.ledger import Trial
 from jepalab.research.scripts.commands import Script, Shell
 from jepalab.research.scripts.experiments import InPlace

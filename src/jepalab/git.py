@@ -1,4 +1,4 @@
-"""The few things a workspace asks of git. Nothing here rewrites history."""
+"""The few things that jepalab asks of git. Nothing here rewrites history."""
 
 import os
 import shutil
@@ -27,7 +27,7 @@ _ELSEWHERE = (
 class Repository:
     def __init__(self, folder: Path) -> None:
         if not shutil.which("git"):
-            raise InputError("a workspace needs git; install it")
+            raise InputError("this needs git; install it")
         self.folder = folder
         self.held: tuple[int, ...] = ()  # a lock that git keeps too, should it outlive this process
         self.branch: str | None = None  # the only one that may be changed

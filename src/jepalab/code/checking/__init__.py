@@ -1,0 +1,1 @@
+"""Finding slips in a Clojure project, for `code check`."""

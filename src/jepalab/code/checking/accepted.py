@@ -1,0 +1,80 @@
+"""Findings that a team has seen: those in a baseline file, marked in the code, or on old lines."""
+
+import difflib
+import json
+import re
+from collections import Counter
+from collections.abc import Sequence
+from pathlib import Path
+
+from jepalab.errors import InputError
+from jepalab.folders import read_text, relative_path
+from jepalab.git import Repository
+from jepalab.outputs import Output
+
+type Finding = dict[str, object]
+
+_IGNORE = re.compile(r";.*jepalab: ?ignore")
+_FIELDS = "path", "kind", "token"
+
+
+def ignored_lines(text: str) -> set[int]:
+    """Those with the comment, and those after a line that has nothing else."""
+    if "jepalab:" not in text:
+        return set()
+    marked = [(n, line) for n, line in enumerate(text.split("\n"), 1) if _IGNORE.search(line)]
+    return {number + line.lstrip().startswith(";") for number, line in marked}
+
+
+def _entry(finding: Finding, baseline: Path) -> tuple[object, ...]:
+    """It has no line, so that it outlasts edits to the file."""
+    path = relative_path(Path(str(finding["path"])), baseline.parent)
+    return path, finding["kind"], finding["token"]
+
+
+def write_baseline(target: Output, findings: Sequence[Finding]) -> None:
+    """One finding a line, in a fixed order, so that a change to it reads well in a diff."""
+    entries = (dict(zip(_FIELDS, _entry(x, target.path), strict=True)) for x in findings)
+    lines = ",\n".join(sorted(json.dumps(entry, ensure_ascii=False) for entry in entries))
+    target.write(f'{{"jepalab_baseline": [\n{lines}\n]}}\n'.encode(errors="replace"))
+
+
+class Baseline:
+    def __init__(self, path: Path) -> None:
+        self._path = path
+        try:
+            entries = json.loads(read_text(path))["jepalab_baseline"]
+            self._left = Counter(tuple(entry[key] for key in _FIELDS) for entry in entries)
+        except (json.JSONDecodeError, KeyError, TypeError) as error:
+            raise InputError(f"{path} is no baseline; make one with `write_baseline=`") from error
+
+    def excuses(self, finding: Finding) -> bool:
+        """Each entry excuses one finding."""
+        self._left[entry := _entry(finding, self._path)] -= 1
+        return self._left[entry] >= 0
+
+
+class Changes:
+    """The lines that differ from where the present branch left `ref`, committed or not."""
+
+    def __init__(self, folder: Path, ref: str) -> None:
+        self._git = git = Repository(folder).top()
+        found = git.run("merge-base", "--end-of-options", ref, "HEAD", check=False)
+        if found.returncode:
+            raise InputError(
+                f"git finds no commit that {ref} and HEAD share; check the name, and in CI fetch"
+                " the history (fetch-depth: 0 on GitHub)"
+            )
+        self._base = found.stdout.decode().strip()
+        moves = git.names("diff", "--name-status", "--find-renames", "--diff-filter=R", self._base)
+        self._old_names = dict(zip(moves[2::3], moves[1::3], strict=True))
+
+    def lines(self, path: Path, text: str) -> set[int]:
+        """Indenting a line anew does not change it."""
+        name = relative_path(path, self._git.folder)
+        blob = f"{self._base}:{self._old_names.get(name, name)}"
+        old = self._git.run("cat-file", "blob", blob, check=False).stdout  # none, if it is new
+        texts = old.decode("utf-8-sig", "replace"), text
+        before, now = ([line.strip() for line in one.split("\n")] for one in texts)
+        edits = difflib.SequenceMatcher(None, before, now).get_opcodes()
+        return {n + 1 for edit, _, _, a, b in edits if edit != "equal" for n in range(a, b)}

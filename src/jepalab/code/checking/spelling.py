@@ -1,0 +1,52 @@
+"""Names as words: which are English, and which two names could be taken for each other."""
+
+import re
+from collections.abc import Container
+from functools import cache
+
+from rapidfuzz.distance import OSA
+
+_WORD = re.compile(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])|\d+")
+_ENDINGS = ("ing", "ed", "er", "or", "ion", "ation", "al")
+
+
+def words_of(name: str) -> list[str]:
+    """`max`, `pool` and `size` for `max-pool-size`, `max_pool_size` and `maxPoolSize`."""
+    return [word.lower() for word in _WORD.findall(name)]
+
+
+@cache
+def _english() -> Container[str]:
+    from spellchecker import SpellChecker  # 0.3 s, which a clean file need not wait for
+
+    words: Container[str] = SpellChecker().word_frequency.dictionary
+    return words
+
+
+def is_english(word: str) -> bool:
+    return word in _english()
+
+
+def is_one_slip_from(name: str, meant: str) -> bool:
+    """Names that differ by a number or a mark, such as `x2`, `nil?` or `parse*`, are meant to."""
+    edits = 1 + (len(meant) > 11)
+    letters = [re.sub(r"[^a-zA-Z-]", "", x) for x in (name, meant)]
+    return (
+        OSA.distance(name, meant, score_cutoff=edits) <= edits
+        and letters[0] != letters[1]
+        and len(letters[1]) > 2
+    )
+
+
+def stem(word: str) -> str:
+    """The same for `branch`, `branches` and `branching`."""
+    word = re.sub(r"ies$", "y", word).removesuffix("s")
+    for ending in _ENDINGS:
+        if word.endswith(ending) and len(word) > len(ending) + 2:
+            word = word.removesuffix(ending)
+    return re.sub(r"(.)\1$", r"\1", word.removesuffix("e"))
+
+
+def gist(name: str) -> tuple[str, ...]:
+    """The same for names that differ by their words' endings, or by how those are joined."""
+    return tuple(map(stem, words_of(name)))
