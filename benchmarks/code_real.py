@@ -44,30 +44,13 @@ def fill(run, sets, scratch):
         show(name, found, *keys, "shortlist_pct")
 
 
-def plant(documents, folder, rng):
-    """Copies of the files with a slip in one form in eight; the slips by place."""
-    planted = {}
-    folder.mkdir()
-    for number, one in enumerate(documents):
-        source, edits = one.source, []
-        for start, form in zip(source.forms, source.form_tokens(), strict=True):
-            if rng.random() < 1 / 8 and (options := mutants.slips(form, rng)):
-                kind = rng.choice(sorted(options))
-                edits.append((start + options[kind][0], options[kind][1], str(kind)))
-        text = source.text
-        for index, new, _ in reversed(edits):
-            at = source.offsets[index]
-            text = text[:at] + new + text[at + len(source.tokens[index]) :]
-        (path := folder / f"{number}.clj").write_text(text)
-        places = reader.read(text).places([index for index, _, _ in edits])
-        planted |= {(str(path), *place): edit[2] for place, edit in zip(places, edits, strict=True)}
-    return planted
-
-
 def curve(title, run, folders, planted, documents):
-    found = code.check(run, folders, threshold=-2)
+    found = code.check(run, folders, kinds="all", threshold=-2)
     scores = {(one["path"], one["line"], one["column"]): one["score"] for one in found}
-    alarms = [one["score"] for one in code.check(run, [d.path for d in documents], threshold=-2)]
+    alarms = [
+        one["score"]
+        for one in code.check(run, [d.path for d in documents], kinds="all", threshold=-2)
+    ]
     lines, kinds = sum(one.source.text.count("\n") for one in documents), Counter(planted.values())
     print(f"{title}: {lines:,} lines, {dict(kinds)}; the default is {THRESHOLD}")
     for threshold in THRESHOLDS:
@@ -82,14 +65,16 @@ def curve(title, run, folders, planted, documents):
 def check(run, sets, scratch):
     for name, documents in sets.items():
         folders, rng = [scratch / f"{name} {n}" for n in range(4)], np.random.default_rng(0)
-        planted = {k: v for folder in folders for k, v in plant(documents, folder, rng).items()}
+        planted = {
+            k: v for folder in folders for k, v in mutants.plant(documents, folder, rng).items()
+        }
         curve(name, run, folders, planted, documents)
 
 
 def memory(run, sets, scratch):
     """Train on files with slips in them, and look for those slips."""
     documents = files.distinct(files.read_documents([OPTIONS.corpus]))
-    planted = plant(documents, scratch / "flawed", np.random.default_rng(0))
+    planted = mutants.plant(documents, scratch / "flawed", np.random.default_rng(0))
     train(scratch / "flawed", flawed := scratch / "flawed run")
     taught = {str(x.path) for x in code.load(flawed).task.entries if x.split == "training"}
     planted = {at: kind for at, kind in planted.items() if at[0] in taught}

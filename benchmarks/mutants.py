@@ -84,6 +84,46 @@ def slips(form, rng):
     return found
 
 
+def typos(form, rng):
+    """As `slips`, for the slips in names that people make."""
+    found = {kind: x for kind, x in slips(form, rng).items() if kind == "misspelt keyword"}
+    keys = [(at, x) for at, x in enumerate(form) if re.fullmatch(r":[a-z]+(-[a-z]+)+", x)]
+    choices = {
+        "key with another ending": [
+            (at, new)
+            for at, key in keys
+            if (new := re.sub(r"(?<=[a-z]{3})(ing|ed|er|s)\b", "", key, count=1)) != key
+        ],
+        "key with _ for -": [(at, key.replace("-", "_")) for at, key in keys],
+        "shortened local": [
+            (at, form[at].split("-")[rng.choice([0, -1])])
+            for at in local_uses(form)
+            if re.fullmatch(r"[a-z]+(-[a-z]+)+", form[at])
+        ],
+    }
+    return found | {kind: x[rng.integers(len(x))] for kind, x in choices.items() if x}
+
+
+def plant(documents, folder, rng, slips=slips, share=1 / 8):
+    """Copies of the files with a slip in a share of their forms; and the slips by place."""
+    planted = {}
+    folder.mkdir(parents=True)
+    for number, one in enumerate(documents):
+        source, edits = one.source, []
+        for start, form in zip(source.forms, source.form_tokens(), strict=True):
+            if rng.random() < share and (options := slips(form, rng)):
+                kind = rng.choice(sorted(options))
+                edits.append((start + options[kind][0], options[kind][1], str(kind)))
+        text = source.text
+        for index, new, _ in reversed(edits):
+            at = source.offsets[index]
+            text = text[:at] + new + text[at + len(source.tokens[index]) :]
+        (path := folder / f"{number}{one.path.suffix}").write_text(text)
+        places = reader.read(text).places([index for index, _, _ in edits])
+        planted |= {(str(path), *place): edit[2] for place, edit in zip(places, edits, strict=True)}
+    return planted
+
+
 def disguise(form, rng):
     """The form with its locals renamed and one small edit; None if it has no locals."""
     locals_ = sorted({form[at] for at in local_uses(form)})

@@ -23,9 +23,9 @@ STORE = """(ns app.store
 
 @pytest.fixture
 def root(tmp_path, monkeypatch):
-    (tmp_path / "src").mkdir()
+    (tmp_path / "src/app").mkdir(parents=True)
     (tmp_path / "deps.edn").write_text("{}")
-    (tmp_path / "src/store.clj").write_text(STORE)
+    (tmp_path / "src/app/store.clj").write_text(STORE)
     monkeypatch.chdir(tmp_path)
     return tmp_path
 
@@ -54,6 +54,10 @@ def git(*arguments):
         ("(defn f [m] (get-in m [:a :verbose]))", "unwritten :verbose :verbose?"),
         ("(defn f [items] (count itmes))", "undefined itmes items"),
         ("(defn f [items] (fitler odd? items))", "undefined fitler filter"),
+        ("(defn f [a] (swap a inc))", "undefined swap swap!"),
+        ("(ns a (:require [app.store :as s])) (s/opne 1 2)", "undefined s/opne s/open"),
+        ("(defn f [http-client] (.run client))", "undefined client http-client"),
+        ("(defn f [m users] (:users/email m users))", "misspelt :users/email :user/email"),
         ("(defn f [{:keys [db-before]}] (count db))", "undefined db db-before"),
         ("(defn f [db db-before] (= db (count db)))", "unused db db-before"),
         ("(defn f [db] (let [db' (assoc db 1 2)] db))", "unused db db'"),
@@ -79,6 +83,9 @@ def test_a_slip_is_found_with_what_was_meant(root, text, expected):
         "(defn f [db-before] (list 'db `(db) (quote (count db)) db-before))",
         "(add-watch a 1 (fn [_ _ old-state state] (println state)))",
         "(defn f [items] (let [num-items (count items)] items))",
+        "(def page [:table [:tbody {:xport 1 :body 2 :href 3 :ref 4}]])",
+        "(defn f [{:keys [db-before db-after]} db] (count db))",
+        "(defn f [coll-size] (reify Counted (count [coll] (inc coll-size))))",
         "(defn f [m] (:timeuot m)) ; jepalab:ignore",
         ";; jepalab:ignore, since the server spells it so\n(defn f [m] (:timeuot m))",
     ],
@@ -100,6 +107,7 @@ def test_a_baseline_outlasts_edits_and_excuses_nothing_new(root, cli, refused):
     assert cli("code", "check", ".", "--strict").status == 1
     for _ in range(2):
         assert cli("code", "check", ".", "--strict", "--write-baseline", "b.json").status == 0
+    cli("code", "check", "src/app", "--write-baseline", "b.json")  # which keeps the others
     new.write_text("(def a 1)\n\n(inc (:timeuot m))\n")
     assert cli("code", "check", new, "--strict", "--baseline", root / "b.json").status == 0
     new.write_text("(:timeuot m)\n(:retrees m)")

@@ -106,7 +106,7 @@ def test_check_trains_its_own_model_once(source, tmp_path, monkeypatch, cli):
 def test_fill_completes_the_name_at_a_cursor(run, tmp_path, cli, refused):
     (tmp_path / "src/my_app").mkdir(parents=True)
     (tmp_path / "src/my_app/db.cljc").write_text(
-        "(ns my-app.db) (defn empty-db []) (defn- emit []) (def ^:const ember 1) (def other 2)"
+        "(ns my-app.db) (defn empty-db []) (defn- emit []) (def ^:const ember 1) (default-of emu)"
     )
     (path := tmp_path / "a.clj").write_text(
         "(ns a (:require [my-app.db :as db])) ; MASK\n(db/emXX MASK)\n"

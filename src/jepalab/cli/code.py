@@ -18,6 +18,10 @@ from jepalab.words import Exhibit, printable
 app = group("Predict the embeddings of hidden spans of Clojure.", "code train --seconds 5")
 
 Paths = Annotated[list[Path], Argument(metavar="PATH", help="Clojure files or folders.")]
+Exclude = Annotated[
+    list[str] | None,
+    Option(metavar="PATTERN", help="Leave out files, as in .gitignore; repeat for more."),
+]
 
 
 @command(app, "code train --seconds 5 --out runs/first", training.OPTIONS)
@@ -124,10 +128,7 @@ def check(
     ] = None,
     threshold: Annotated[float, Option(help="The least score to report; lower finds more.")] = 1,
     strict: Annotated[bool, Option("--strict", help="Exit with 1 if anything is found.")] = False,
-    exclude: Annotated[
-        list[str] | None,
-        Option(metavar="PATTERN", help="Leave out files, as in .gitignore; repeat for more."),
-    ] = None,
+    exclude: Exclude = None,
     baseline: Annotated[
         Path | None, Option(metavar="F.json", help="Leave out the findings in this file.")
     ] = None,
@@ -192,13 +193,14 @@ def similar(
     ] = None,
     min_score: Annotated[float, Option(help="Without --to: the least score of a pair.")] = 0.7,
     min_tokens: Annotated[int, Option(help="Without --to: leave out shorter forms.")] = 12,
+    exclude: Exclude = None,
     **shared: Any,
 ) -> Steps:
     """List top-level forms that are alike, whatever their locals are called; largest first."""
     from jepalab.code.tools.similar import grouped
 
     shared |= {"to": to, "top": top, "min_score": min_score, "min_tokens": min_tokens}
-    pairs = code.similar(run, paths, **shared)
+    pairs = code.similar(run, paths, exclude=exclude or (), **shared)
     yield {"pairs": pairs, "groups": (groups := [] if to else grouped(pairs))}
     if to:
         for pair in pairs:

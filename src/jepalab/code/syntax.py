@@ -31,7 +31,10 @@ _MAPPERS = frozenset(
     "map mapv mapcat filter filterv remove keep some every? sort-by group-by comp juxt".split()
 )
 _SYMBOL = re.compile(r"[a-z*][\w*+!?<>='-]*")
+REQUIRING = "ns", "require", "use", "refer"
+_DEFINING = re.compile(r"def(?!ault|er|in[ei]|lat)")
 _KEYS = ":keys", "/keys"
+_LONGEST_REQUIRE = 200  # tokens
 _QUOTES = {"'": True, "`": True, "#'": False, "~": False, "~@": False}
 
 
@@ -54,6 +57,20 @@ def destructured_keys(tokens: list[str]) -> Iterator[int]:
                 if "^" not in (tokens[at], tokens[at - 1]):
                     yield at
                 at += 1
+
+
+def aliases(tokens: list[str]) -> dict[str, str]:
+    """The namespace that each alias in a file stands for."""
+    found: dict[str, str] = {}
+    for at, token in enumerate(tokens[:-1]):
+        if token == ":as":  # in [name ... :as alias], past any `:refer [...]`
+            depth, start = 0, at
+            while start > max(at - _LONGEST_REQUIRE, 0) and depth >= 0:
+                start -= 1
+                depth += (tokens[start] in CLOSERS) - (tokens[start] in OPENERS)
+            if "." in tokens[start + 1] or start == at - 2:
+                found.setdefault(tokens[at + 1], tokens[start + 1])
+    return found
 
 
 class Tree:
@@ -93,7 +110,8 @@ class Tree:
         """The first item of the list that starts here, or "" if none does."""
         if at == TOP or self.tokens[at] not in ("(", "#(") or not self.items[at]:
             return ""
-        return self.tokens[self.items[at][0]]
+        is_conditional = at > 0 and self.tokens[at - 1] in ("#?", "#?@")
+        return "" if is_conditional else self.tokens[self.items[at][0]]
 
     def before(self, at: int) -> str:
         """The first token of the item before this one."""
@@ -160,10 +178,14 @@ class Tree:
                 return self.items[self.parent[at]][-1] == at and not self._is_parameters(at)
         if parent == TOP:
             return False
-        if self.seat[at] == 0:  # a call, unless the list is a method or a constant of `case`
-            outer = self.head(self.parent[parent])
-            is_body = outer in _FUNCTION_MAKERS or self.is_let_vector(self.parent[parent])
-            return self.tokens[at] not in OPENERS and (is_body or _evaluates(outer, functions))
+        outer = self.head(around := self.parent[parent])
+        # Or else the list may be a method, as `(count [this] ...)` is, or a constant of `case`.
+        is_call = outer in _FUNCTION_MAKERS or self.is_let_vector(around)
+        is_call |= _evaluates(outer, functions)
+        if self.seat[at] == 0:
+            return is_call and self.tokens[at] not in OPENERS
+        if self.tokens[at] == "[" and not is_call:
+            return False
         head = self.head(parent)
         is_result = head in _FUNCTION_MAKERS and self.items[parent][-1] == at
         return is_result or _evaluates(head, functions)
@@ -199,15 +221,24 @@ class Tree:
         """Each name that the file defines or asks for, with the head that does so."""
         found: dict[str, str] = {}
         for at, token in enumerate(self.tokens):
-            head = without_namespace(self.head(at)) if token == "(" else ""
-            if head in ("ns", "require", "use", "refer", "declare", "defprotocol"):
-                found |= {self.tokens[x]: head for x in self.span(at)}
-            elif head.startswith("def") and len(self.items[at]) > 1:
+            head = self.head(at).rpartition("/")[2] if token == "(" else ""
+            if head in (*REQUIRING, "declare"):
+                found = {self.tokens[x]: head for x in self.span(at)[2:]} | found
+            elif _DEFINING.match(head) and self.head(at)[0] != ":" and len(self.items[at]) > 1:
                 found[name := self.tokens[self.items[at][1]]] = head
-                if head == "defrecord":
-                    found[f"map->{name}"] = "defn"
+                if head in ("defrecord", "deftype"):
+                    found |= dict.fromkeys((f"->{name}", f"map->{name}"), "defn")
+                if head == "defprotocol":
+                    found |= dict.fromkeys(filter(None, map(self.head, self.items[at])), head)
         return found
 
 
 def _evaluates(head: str, functions: Container[str]) -> bool:
-    return head[:1] == ":" or head in CORE_FUNCTIONS or head in _PLAIN_MACROS or head in functions
+    is_java = re.fullmatch(r"\.-?\w+|[A-Z]\w*(\.|/\w+)", head) is not None
+    return (
+        head[:1] == ":"
+        or is_java
+        or head in CORE_FUNCTIONS
+        or head in _PLAIN_MACROS
+        or head in functions
+    )

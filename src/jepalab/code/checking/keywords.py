@@ -45,21 +45,39 @@ class KeyChecker:
         outside = names_in(" ".join(token for token in more if token[0] == ":"))
         self.uses = Counter(dict.fromkeys(outside, 1)) | project.keys
         self.names = list(self.uses)
+        self.namespaces: dict[str, Counter[str]] = defaultdict(Counter)  # each one's names
+        for file in project.files:
+            for at in file.keys:
+                space, _, name = file.source.tokens[at].partition("/")
+                if name:
+                    self.namespaces[space][name] += 1
         self.by_gist = defaultdict(list)
         for name in filter(words_of, project.keys):
             self.by_gist[spelling.gist(name)].append(name)
 
     def slips(self, file: File) -> Iterator[Slip]:
+        yield from self._wrong_namespaces(file)
         for name, places in self._lone_keys(file).items():
             is_read = all(map(file.tree.reads_key, places))
             if len(places) > 1 and not is_read:  # its form agrees with itself
                 continue
             token = file.source.tokens[at := places[0]]
-            beside = names_in(" ".join(file.source.tokens[max(at - _BESIDE, 0) : at + _BESIDE]))
+            around = file.source.tokens[max(at - _BESIDE, 0) : at + _BESIDE]
+            beside = names_in(" ".join(x for x in around if x[0] == ":"))
             if guesses := [*self._misspellings(name), *self._variants(name, is_read, beside)]:
                 score, _, kind, other = max(guesses)
                 meant = other.join(token.rsplit(name, 1))
                 yield Slip(at, kind, meant, score, f"`{token}` {_MESSAGES[kind]} `{meant}`")
+
+    def _wrong_namespaces(self, file: File) -> Iterator[Slip]:
+        """`:dep/root` for `:deps/root`, where no other key has the namespace `dep`."""
+        for at in file.keys:
+            space, _, name = (token := file.source.tokens[at]).partition("/")
+            if name and self.namespaces[space].total() == 1 and not space.startswith("::"):
+                near = (x for x in self.namespaces if spelling.is_one_slip_from(space, x))
+                if other := next((x for x in near if name in self.namespaces[x]), None):
+                    message = f"`{token}` {_MESSAGES['misspelt']} `{other}/{name}`"
+                    yield Slip(at, "misspelt", f"{other}/{name}", LIKELY, message)
 
     def _lone_keys(self, file: File) -> dict[str, list[int]]:
         """The places of keys whose name stands in no other form, comment or string."""
@@ -84,6 +102,7 @@ class KeyChecker:
             if spelling.is_one_slip_from(name, other) and not name.isupper():
                 ours, theirs = set(words_of(name)), set(words_of(other))
                 is_garbled = not all(self._is_word(word, name) for word in ours - theirs)
+                is_garbled &= not spelling.has_extra_letter(name, other)
                 is_mended = all(self._is_familiar(word) for word in theirs - ours)
                 if is_garbled and is_mended and max(len(name), len(other)) > 3:
                     score = SURE if edits == 1 else LIKELY
@@ -112,9 +131,9 @@ class KeyChecker:
         return (
             len(word) < 2
             or self.project.words[word] > self.project.names[name]
-            or spelling.is_english(word)
+            or spelling.is_word(word)
             or (word.endswith("s") and self._is_familiar(word[:-1]))
         )
 
     def _is_familiar(self, word: str) -> bool:
-        return self.project.words[word] >= _FAMILIAR or spelling.is_english(word)
+        return self.project.words[word] >= _FAMILIAR or spelling.is_word(word)

@@ -1,7 +1,7 @@
 """What a whole project knows: which names it uses, how often, and which it defines."""
 
 import re
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
@@ -9,7 +9,7 @@ from pathlib import Path
 
 from jepalab.code.checking.spelling import words_of
 from jepalab.code.project.files import Document
-from jepalab.code.syntax import Tree, destructured_keys
+from jepalab.code.syntax import REQUIRING, Tree, destructured_keys
 
 PROJECT_FILES = ("deps.edn", "project.clj", "bb.edn", "shadow-cljs.edn", "build.boot")
 SURE, LIKELY, DOUBTFUL, POSSIBLE = 3.0, 2.0, 0.0, -1.0  # scores; those from 1 up are the default
@@ -82,7 +82,17 @@ class Project:
         )
 
     def defines(self, name: str) -> bool:
-        return any(name in one.definitions for one in self.having(name))
+        return any(one.definitions.get(name, "ns") not in REQUIRING for one in self.having(name))
+
+    @cached_property
+    def namespaces(self) -> dict[str, list[File]]:
+        """The files that a namespace may be, as `src/my_app/db.clj` may be `my-app.db`."""
+        found = defaultdict(list)
+        for one in self.files:
+            parts = one.path.absolute().with_suffix("").parts
+            for start in range(1, len(parts) - 1):
+                found[".".join(parts[start:]).replace("_", "-")].append(one)
+        return dict(found)
 
 
 def root_of(path: Path) -> Path | None:

@@ -3,10 +3,12 @@
 import re
 from collections.abc import Container
 from functools import cache
+from importlib.resources import files
 
 from rapidfuzz.distance import OSA
 
 _WORD = re.compile(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])|\d+")
+_TERMS = frozenset(files(__package__).joinpath("terms.txt").read_text().split())
 _ENDINGS = ("ing", "ed", "er", "or", "ion", "ation", "al")
 
 
@@ -23,8 +25,9 @@ def _english() -> Container[str]:
     return words
 
 
-def is_english(word: str) -> bool:
-    return word in _english()
+def is_word(word: str) -> bool:
+    """English, or a term of the web, of databases or of Clojure."""
+    return word in _TERMS or word in _english()
 
 
 def is_one_slip_from(name: str, meant: str) -> bool:
@@ -35,6 +38,13 @@ def is_one_slip_from(name: str, meant: str) -> bool:
         OSA.distance(name, meant, score_cutoff=edits) <= edits
         and letters[0] != letters[1]
         and len(letters[1]) > 2
+    )
+
+
+def has_extra_letter(name: str, other: str) -> bool:
+    """Before or after, as in `xmin` and `catn`: a way to coin a name, and seldom a slip."""
+    return (name[1:] == other and name[0] != other[0]) or (
+        name[:-1] == other and name[-1] != other[-1]
     )
 
 

@@ -4,7 +4,7 @@ import logging
 import os
 import zlib
 from collections import Counter, defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -17,7 +17,7 @@ from pathspec import GitIgnoreSpec
 from jepalab.code import reader
 from jepalab.code.vocabulary import digest, split_of
 from jepalab.errors import InputError
-from jepalab.folders import read_text
+from jepalab.folders import read_text, relative_path
 from jepalab.runs import sha256
 
 Rules = list[tuple[Path, GitIgnoreSpec]]  # each with the folder it applies under, outermost first
@@ -88,6 +88,21 @@ def read_around(roots: Sequence[Path], have: Sequence[Document]) -> list[Documen
             if total > MAX_TOKENS:
                 raise InputError(f"{root}: over {MAX_TOKENS:,} tokens; give a part as `project=`")
     return documents
+
+
+def excluder(patterns: Sequence[str] | str, roots: Sequence[Path]) -> Callable[[Path], bool]:
+    """Patterns are as in .gitignore, from the working folder or from one of the roots."""
+    patterns = [patterns] if isinstance(patterns, str) else patterns
+    try:
+        rules = GitIgnoreSpec.from_lines(x.removeprefix("./") for x in patterns)
+    except ValueError as error:
+        raise InputError(f"`exclude=` takes patterns as in .gitignore: {error}") from error
+
+    def spellings(path: Path) -> list[str]:
+        inside = (relative_path(path, folder) for folder in (Path(), *roots))
+        return [str(path), *(name for name in inside if not name.startswith("../"))]
+
+    return lambda path: bool(patterns) and any(map(rules.match_file, spellings(path)))
 
 
 def read_to_keep(paths: Sequence[Path]) -> list[Document]:

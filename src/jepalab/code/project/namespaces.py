@@ -3,33 +3,34 @@
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from functools import lru_cache
+from importlib.resources import files
 from itertools import product
 from pathlib import Path
 
 from jepalab.code import reader
-from jepalab.code.syntax import Tree
+from jepalab.code.syntax import REQUIRING, Tree, aliases
 from jepalab.errors import InputError
 from jepalab.folders import read_text
 
-_NOT_OFFERED = ("ns", "require", "use", "refer", "defn-", "defmethod")
+_NOT_OFFERED = (*REQUIRING, "defn-", "defmethod")
+_LINES = files(__package__).joinpath("standard.txt").read_text().splitlines()
+_STANDARD = {namespace: names for namespace, *names in map(str.split, _LINES)}
 
 
 def completions(prefix: str, tokens: list[str], near: Iterable[Path]) -> list[str]:
     """For `db/em`, the names like `db/empty-db`, if db's file is found `near` one of these."""
     alias, slash, start = prefix.partition("/")
-    required = (
-        tokens[at - 2]
-        for at in range(2, len(tokens))
-        if tokens[at] == alias and tokens[at - 1] == ":as"
-    )
-    namespace = next(required, alias)
+    namespace = aliases(tokens).get(alias, alias)
     if not slash or not namespace[:1].isalpha():
         return []
+    return [f"{alias}/{name}" for name in _names(namespace, near) if name.startswith(start)]
+
+
+def _names(namespace: str, near: Iterable[Path]) -> list[str]:
     for path in _files(namespace, near):
         with suppress(InputError, OSError):
-            names = _public_names(path, path.stat().st_mtime_ns)
-            return [f"{alias}/{name}" for name in names if name.startswith(start)]
-    return []
+            return _public_names(path, path.stat().st_mtime_ns)
+    return _STANDARD.get(namespace, [])
 
 
 def _files(namespace: str, near: Iterable[Path]) -> Iterator[Path]:

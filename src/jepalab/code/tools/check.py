@@ -5,8 +5,6 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from pathspec import GitIgnoreSpec
-
 from jepalab import runs
 from jepalab.arguments import checked
 from jepalab.code import reader
@@ -16,7 +14,7 @@ from jepalab.code.checking.project import File, Project, Slip, root_of
 from jepalab.code.project import files
 from jepalab.code.project.files import Document
 from jepalab.errors import InputError, check_range
-from jepalab.folders import AnyPath, Paths, as_paths, relative_path
+from jepalab.folders import AnyPath, Paths, as_paths
 from jepalab.outputs import output
 from jepalab.training.stored import Run, load
 
@@ -63,12 +61,16 @@ def check(
     known = accepted.Baseline(Path(baseline)) if baseline else None
     model = None if given is None else _ranker(load(given, backend, trust))
     roots = [Path(project)] if project else [*dict.fromkeys(filter(None, map(root_of, named)))]
+    is_excluded = files.excluder(exclude, roots)
     changes = accepted.Changes(_folder_of(named[0]), since) if since else None
 
     asked = _read(named, text)
     documents = asked + files.read_around(roots, asked)
     whole = Project(list(map(File, documents)))
-    chosen = _not_excluded(whole.files[: len(asked)], exclude, roots)
+    chosen = [x for x in whole.files[: len(asked)] if not is_excluded(x.path)]
+    for file in chosen:
+        if file.source.ends_in_string:
+            log.warning("%s ends inside a string, so a quote is astray", file.path)
     keys = KeyChecker(whole, model.corpus.lexicon.tokens if model else ())
     slips = [[*keys.slips(file), *symbols.slips(whole, file)] for file in chosen]
     if wanted.intersection(MODEL_KINDS) and chosen:
@@ -85,7 +87,7 @@ def check(
             findings += [x for x in _findings(file, some) if lines is None or x["line"] in lines]
     new = [one for one in findings if not (known and known.excuses(one))]
     if target:
-        accepted.write_baseline(target, new)
+        accepted.write_baseline(target, new, [file.path for file in chosen])
     aside = f"; in the baseline: {len(findings) - len(new)}" * bool(known)
     log.info("files: %d; findings: %d%s", len(chosen), len(new), aside)
     return new
@@ -132,23 +134,6 @@ def _read(paths: Sequence[Path], text: str | None) -> list[Document]:
     if len(paths) > 1 or paths[0].is_dir():
         raise InputError("a text stands for one file, so give one file's path with it")
     return [Document(paths[0], reader.read(text))]
-
-
-def _not_excluded(
-    found: Sequence[File], patterns: Sequence[str] | str, roots: Sequence[Path]
-) -> list[File]:
-    """A pattern may start from the working folder or from the project's."""
-    patterns = [patterns] if isinstance(patterns, str) else patterns
-    try:
-        rules = GitIgnoreSpec.from_lines(x.removeprefix("./") for x in patterns)
-    except ValueError as error:
-        raise InputError(f"`exclude=` takes patterns as in .gitignore: {error}") from error
-
-    def spellings(path: Path) -> list[str]:
-        inside = (relative_path(path, folder) for folder in (Path(), *roots))
-        return [str(path), *(name for name in inside if not name.startswith("../"))]
-
-    return [x for x in found if not (patterns and any(map(rules.match_file, spellings(x.path))))]
 
 
 def _findings(file: File, slips: Sequence[Slip]) -> Iterator[dict[str, Any]]:

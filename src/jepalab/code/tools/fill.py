@@ -20,7 +20,6 @@ from jepalab.training.stored import Run, load
 from jepalab.training.task import Record
 
 MAX_BATCH_BYTES = 500_000_000
-_FIELDS = "text", "at", "prefix"
 
 
 @checked
@@ -112,7 +111,7 @@ class Filler:
             return
         with sys.stdin.buffer if str(path) == "-" else path.open("rb") as pipe:
             for number, data in enumerate(pipe, 1):
-                name, request = f"line {number}", {}
+                name, request = f"question {number}", {}
                 try:
                     if line := decoded(data, name).strip():
                         yield from self._reply({name: (request := _parsed(name, line))})
@@ -120,7 +119,7 @@ class Filler:
                     yield _id_of(request) | {"error": str(error)}
 
     def _reply(self, requests: Mapping[str, Record]) -> Iterator[Record]:
-        asked = [self.question(name, *map(one.get, _FIELDS)) for name, one in requests.items()]
+        asked = [self.question(name, *_fields(name, one)) for name, one in requests.items()]
         for request, answer in zip(requests.values(), self.answers(asked), strict=True):
             yield _id_of(request) | answer
 
@@ -135,11 +134,13 @@ def _parsed(name: str, line: str) -> Record:
     except (ValueError, RecursionError) as error:
         cause = getattr(error, "msg", "nested too deeply")
         raise InputError(f"{name}: not JSON ({cause})") from error
-    fields = [item.get(key) for key in _FIELDS] if isinstance(item, dict) else []
-    if not (
-        {type(x) for x in fields} <= {str, type(None)} and any(x is not None for x in fields[:2])
-    ):
+    return item if isinstance(item, dict) else {}
+
+
+def _fields(name: str, request: Record) -> list[Any]:
+    text, at, prefix = fields = [request.get(key) for key in ("text", "at", "prefix")]
+    if not all(isinstance(x, str | None) for x in fields) or (text is None and at is None):
         raise InputError(
             f'{name}: each line must be like {{"text": "(inc MASK)"}} or {{"at": "a.clj:3:8"}}'
         )
-    return dict(item)
+    return [text, at, prefix]

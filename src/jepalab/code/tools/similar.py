@@ -118,6 +118,7 @@ def similar(
     top: int | None = None,
     min_score: float = 0.7,
     min_tokens: int = 12,
+    exclude: Sequence[str] | str = (),
     backend: str | None = None,
     trust: bool = False,
 ) -> list[dict[str, Any]]:
@@ -133,11 +134,14 @@ def similar(
     run = load(run, backend, trust)
     target = _place(to) if to else None
     documents = files.read_documents(as_paths(paths) + ([target[0]] if target else []))
+    is_excluded = files.excluder(exclude, as_paths(paths))
     forms: list[list[str]] = []
     names, chosen = [], None
     for document in documents:
         source = document.source
         is_target = target and document.path.resolve() == target[0].resolve()
+        if is_excluded(document.path) and not is_target:
+            continue
         ends = [
             line
             for line, _ in source.places([at - 1 for at in [*source.forms[1:], len(source.tokens)]])
