@@ -61,7 +61,7 @@ def git(*arguments):
         ("(defn f [{:keys [db-before]}] (count db))", "undefined db db-before"),
         ("(defn f [db db-before] (= db (count db)))", "unused db db-before"),
         ("(defn f [db] (let [db' (assoc db 1 2)] db))", "unused db db'"),
-        ("(defn f [db r] (let [{:keys [db-copy]} r] (= db 1)))", "unused db db-copy"),
+        ("(defn f [db r] (let [{:keys [db-after]} r] (= db 1)))", "unused db db-after"),
     ],
 )
 def test_a_slip_is_found_with_what_was_meant(root, text, expected):
@@ -86,6 +86,10 @@ def test_a_slip_is_found_with_what_was_meant(root, text, expected):
         "(def page [:table [:tbody {:xport 1 :body 2 :href 3 :ref 4}]])",
         "(defn f [{:keys [db-before db-after]} db] (count db))",
         "(defn f [coll-size] (reify Counted (count [coll] (inc coll-size))))",
+        "(defn f [x] (case x (:timeot :timeout) 1 2))",
+        "(is (thrown? Exception (open {} {:timeuot 1})))",
+        "(defn f [{:keys [_timeout branchingFactor]}] branchingFactor)",
+        "(defn f [x] (cond :if-let [x? (odd? x)] x?))",
         "(defn f [m] (:timeuot m)) ; jepalab:ignore",
         ";; jepalab:ignore, since the server spells it so\n(defn f [m] (:timeuot m))",
     ],

@@ -35,6 +35,7 @@ REQUIRING = "ns", "require", "use", "refer"
 _DEFINING = re.compile(r"def(?!ault|er|in[ei]|lat)")
 _KEYS = ":keys", "/keys"
 _LONGEST_REQUIRE = 200  # tokens
+_LEVELS = 6  # of brackets between a test and the bad input that it passes
 _QUOTES = {"'": True, "`": True, "#'": False, "~": False, "~@": False}
 
 
@@ -121,12 +122,16 @@ class Tree:
     def span(self, at: int) -> range:
         return range(at, min(self.end[at] + 1, len(self.tokens)))
 
+    def _follows_let(self, at: int) -> bool:
+        """As in `(for [x xs :let [...]] ...)`."""
+        return re.fullmatch(r":(\w+-)?let", self.before(at)) is not None
+
     def is_let_vector(self, at: int) -> bool:
         return (
             at != TOP
             and self.tokens[at] == "["
             and (
-                self.before(at) == ":let"
+                self._follows_let(at)
                 or (self.seat[at] == 1 and self.head(self.parent[at]) in _LETS)
             )
         )
@@ -190,13 +195,26 @@ class Tree:
         is_result = head in _FUNCTION_MAKERS and self.items[parent][-1] == at
         return is_result or _evaluates(head, functions)
 
+    def is_exempt(self, at: int) -> bool:
+        """Whether an odd key is in order here: among a `case`'s synonyms, or where it must fail."""
+        parent = self.parent[at]
+        if self.head(parent) and self.head(self.parent[parent]) == "case":
+            is_last = self.items[self.parent[parent]][-1] == parent
+            if self.seat[parent] % 2 == 0 and not is_last:
+                return True
+        for _ in range(_LEVELS):
+            if self.head(parent).startswith("thrown"):
+                return True
+            parent = parent if parent == TOP else self.parent[parent]
+        return False
+
     def scope(self, at: int) -> range:
         """Where the name that is bound here can be used."""
         vector = self.patterns[at]
         while self.parent[at] != vector:
             at = self.parent[at]
         value = self.items[vector][self.seat[at] : self.seat[at] + 2][-1]
-        owner = self.parent[self.parent[vector] if self.before(vector) == ":let" else vector]
+        owner = self.parent[self.parent[vector] if self._follows_let(vector) else vector]
         return range(self.end[value if self.is_let_vector(vector) else vector] + 1, self.end[owner])
 
     def destructures_key(self, at: int) -> bool:

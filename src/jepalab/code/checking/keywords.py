@@ -61,6 +61,8 @@ class KeyChecker:
             is_read = all(map(file.tree.reads_key, places))
             if len(places) > 1 and not is_read:  # its form agrees with itself
                 continue
+            if name[0] == "_" or file.tree.is_exempt(places[0]):
+                continue
             token = file.source.tokens[at := places[0]]
             around = file.source.tokens[max(at - _BESIDE, 0) : at + _BESIDE]
             beside = names_in(" ".join(x for x in around if x[0] == ":"))
@@ -102,9 +104,9 @@ class KeyChecker:
             if spelling.is_one_slip_from(name, other) and not name.isupper():
                 ours, theirs = set(words_of(name)), set(words_of(other))
                 is_garbled = not all(self._is_word(word, name) for word in ours - theirs)
-                is_garbled &= not spelling.has_extra_letter(name, other)
+                is_garbled &= not spelling.is_coined(name, other)
                 is_mended = all(self._is_familiar(word) for word in theirs - ours)
-                if is_garbled and is_mended and max(len(name), len(other)) > 3:
+                if is_garbled and is_mended and len(name) > 3:
                     score = SURE if edits == 1 else LIKELY
                 else:
                     score = DOUBTFUL if self.uses[other] > 1 and edits == 1 else POSSIBLE
@@ -117,7 +119,7 @@ class KeyChecker:
                 continue
             pairs = [x for x in zip(words_of(name), words_of(other), strict=True) if x[0] != x[1]]
             if not pairs:  # `max_size` or `max-size?` is often written for another program
-                is_likely = is_read
+                is_likely = is_read and name.islower()  # camel case comes from Java or JSON
             else:  # and so is a plural; one word, such as `reader` or `read`, is too little
                 is_plural = any(word.endswith("s") for word in pairs[0])
                 is_likely = len(pairs) == 1 < len(words_of(name)) and (is_read or not is_plural)

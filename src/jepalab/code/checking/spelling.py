@@ -41,10 +41,12 @@ def is_one_slip_from(name: str, meant: str) -> bool:
     )
 
 
-def has_extra_letter(name: str, other: str) -> bool:
-    """Before or after, as in `xmin` and `catn`: a way to coin a name, and seldom a slip."""
-    return (name[1:] == other and name[0] != other[0]) or (
-        name[:-1] == other and name[-1] != other[-1]
+def is_coined(name: str, other: str) -> bool:
+    """As `xmin` is beside `min` or `ymin`, and `catn` beside `cat`. That is seldom a slip."""
+    return (
+        (name[1:] == other and name[0] != other[0])
+        or (name[:-1] == other and name[-1] != other[-1])
+        or (name[1:] == other[1:] and len(name) > 3 and is_word(name[1:].removesuffix("s")))
     )
 
 
@@ -59,4 +61,4 @@ def stem(word: str) -> str:
 
 def gist(name: str) -> tuple[str, ...]:
     """The same for names that differ by their words' endings, or by how those are joined."""
-    return tuple(map(stem, words_of(name)))
+    return *map(stem, words_of(name)), re.sub(r"[\w?!-]", "", name)

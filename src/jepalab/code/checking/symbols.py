@@ -116,7 +116,7 @@ def _passed_over(file: File, name: str, at: int, bound: Places) -> Iterator[Slip
             # Several unused names, as in `{:keys [db-before db-after]}`, only show what there is.
             idle = sum(len(x) == 1 and tree.parent[x[0]] == tree.parent[at] for x in bound.values())
             is_listed = idle > 1 and tree.destructures_key(at)
-            is_meant = not is_listed and _is_surely_meant(tree, at, other, places)
+            is_meant = not is_listed and _is_surely_meant(tree, at, other)
             score = LIKELY if is_meant else DOUBTFUL
             line, _ = next(file.source.places([at]))
             message = f"`{other}` may be meant as `{name}`, bound on line {line} and never used"
@@ -124,15 +124,14 @@ def _passed_over(file: File, name: str, at: int, bound: Places) -> Iterator[Slip
             return
 
 
-def _is_surely_meant(tree: Tree, at: int, other: str, places: list[int]) -> bool:
+def _is_surely_meant(tree: Tree, at: int, other: str) -> bool:
     """Whether the unused local at this place could stand for `other`, and is no formality."""
     vector = tree.patterns[at]
+    # Any other word, as in `num-items` beside `items`, names another sort of thing as a rule.
     is_state = set(words_of(tree.tokens[at])) - set(words_of(other)) <= _STATES
-    if tree.is_let_vector(vector):
-        # What is made from `items`, such as `num-items`, is as a rule another sort of thing.
-        return is_state or not any(at < x < tree.scope(at).start for x in places)
     # The parameters of a callback or a method are the caller's choice.
-    return is_state and tree.head(tree.maker(vector)) in ("defn", "defn-")
+    is_chosen = tree.is_let_vector(vector) or tree.head(tree.maker(vector)) in ("defn", "defn-")
+    return is_state and is_chosen
 
 
 def _is_shortened(short: str, name: str) -> bool:
