@@ -98,6 +98,12 @@ def test_sound_code_is_left_alone(root, text):
     assert found(text) == []
 
 
+def test_a_real_word_is_a_slip_where_the_other_key_always_stands(root):
+    (root / "src/web.clj").write_text("(f (:body reply)) (g (:body reply))")
+    assert found("(h (:bod reply))") == [("misspelt", ":bod", ":body")]
+    assert found("(h (:bod person))") == []
+
+
 def test_doubtful_findings_and_kinds_are_asked_for(root, refused):
     assert found("(f {:pork 1})", threshold=-1) == [("misspelt", ":pork", ":port")]
     both = "(defn f [items] (:timeuot itmes))"

@@ -66,8 +66,13 @@ class KeyChecker:
             token = file.source.tokens[at := places[0]]
             around = file.source.tokens[max(at - _BESIDE, 0) : at + _BESIDE]
             beside = names_in(" ".join(x for x in around if x[0] == ":"))
-            if guesses := [*self._misspellings(name), *self._variants(name, is_read, beside)]:
+            guesses = [*self._misspellings(name), *self._variants(name, is_read, beside)]
+            if guesses:
                 score, _, kind, other = max(guesses)
+                is_plural = not (is_read or "-" in name) and spelling.is_plural_of(name, other)
+                is_open = other not in beside and not (is_plural or spelling.is_coined(name, other))
+                if score == DOUBTFUL and is_open and self._fits(file, at, name, other):
+                    score = LIKELY
                 meant = other.join(token.rsplit(name, 1))
                 yield Slip(at, kind, meant, score, f"`{token}` {_MESSAGES[kind]} `{meant}`")
 
@@ -128,6 +133,18 @@ class KeyChecker:
             score = LIKELY if is_likely and other not in beside else DOUBTFUL
             yield Guess(score, self.uses[other], "unwritten" if is_read else "misspelt", other)
 
+    def _fits(self, file: File, at: int, name: str, other: str) -> bool:
+        """Whether the other key stands beside the same tokens as this one, twice or more."""
+        token, here = other.join(file.source.tokens[at].rsplit(name, 1)), _surroundings(file, at)
+        seen = Counter(
+            side
+            for one in self.project.having(other)
+            for place in one.keys
+            if one.source.tokens[place] == token
+            for side in _surroundings(one, place) & here
+        )
+        return max(seen.values(), default=0) > 1
+
     def _is_word(self, word: str, name: str) -> bool:
         """Whether it is English, or used in the project outside this name."""
         return (
@@ -139,3 +156,10 @@ class KeyChecker:
 
     def _is_familiar(self, word: str) -> bool:
         return self.project.words[word] >= _FAMILIAR or spelling.is_word(word)
+
+
+def _surroundings(file: File, at: int) -> set[tuple[str, ...]]:
+    """Runs of three tokens around a place, where they hold a name."""
+    tokens = [*file.source.tokens[max(at - 2, 0) : at], "", *file.source.tokens[at + 1 : at + 3]]
+    runs = (tuple(tokens[start : start + 3]) for start in range(3))
+    return {run for run in runs if any(x[:1].isalpha() or x[:1] == ":" for x in run)}

@@ -29,7 +29,7 @@ class Slip:
 
 def names_in(text: str) -> list[str]:
     """`http` and `port` for `:http/port`. It reads comments and strings as it does code."""
-    return _NAME.findall(text)
+    return _NAME.findall(text.replace('"--', '"'))  # "--port" declares the option `:port`
 
 
 class File:

@@ -45,9 +45,14 @@ def is_coined(name: str, other: str) -> bool:
     """As `xmin` is beside `min` or `ymin`, and `catn` beside `cat`. That is seldom a slip."""
     return (
         (name[1:] == other and name[0] != other[0])
-        or (name[:-1] == other and name[-1] != other[-1])
+        or (name[:-1] == other and name[-1] not in (other[-1], "s"))
         or (name[1:] == other[1:] and len(name) > 3 and is_word(name[1:].removesuffix("s")))
     )
+
+
+def is_plural_of(name: str, other: str) -> bool:
+    """Or the other way round."""
+    return name.endswith("s") != other.endswith("s") and gist(name) == gist(other)
 
 
 def stem(word: str) -> str:
