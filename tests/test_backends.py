@@ -37,6 +37,7 @@ def assert_close(found, expected, share):
     ("name", "task"), [("fast", "mask"), ("classic", "value"), ("real", "mask")]
 )
 def test_mlx_gives_the_loss_gradients_and_ten_updates_of_jax(name, task, project, monkeypatch):
+    monkeypatch.setattr("jepalab.nn.jax_backend.has_bfloat16", lambda: False)
     is_real = name == "real"
     settings = TINY[name] | ({"dropout": 0} if is_real else {})
     task = find_task(task, is_real)([project] * is_real)

@@ -6,6 +6,7 @@ from conftest import TINY, start, train_tiny
 from jepalab.code.synthetic import sampling
 from jepalab.code.synthetic.tasks import MaskTask
 from jepalab.code.vocabulary import BOS, fit_width, lengths
+from jepalab.nn import packing
 from jepalab.nn.tree import flatten, tree_map
 
 both = pytest.mark.parametrize("name", ["fast", "classic"])
@@ -65,6 +66,20 @@ def test_the_target_encoder_gets_no_gradient_and_moves_only_by_averaging(name):
     live, old = flatten(after["weights"]["encoder"]), flatten(model.state["target"])
     for path, new in flatten(after["target"]).items():
         np.testing.assert_allclose(new, s.tau * old[path] + (1 - s.tau) * live[path], atol=1e-6)
+
+
+@pytest.mark.parametrize(("room", "fits"), [(0.9, True), (0.4, False)])
+def test_packing_changes_neither_the_loss_nor_the_gradients(room, fits):
+    settings = TINY["classic"] | {"depth": 2, "context_room": room, "span_room": room}
+    model, batcher = untrained("classic", settings)
+    module, be, s, state = model.recipe.module, model.backend, model.recipe.settings, model.state
+    batch = tree_map(lambda x: x[0], batcher.block(0))
+    batch.context[5], batch.span[7] = batch.context[2], batch.span[3]
+    assert packing.packed(be, be.put(batch.context), 4, room).fits == fits
+    found = jax.jit(lambda: module.loss_and_gradients(be, s, state, be.put(batch)))()
+    plain = be.value_and_grad(lambda w: module.loss(be, s, state | {"weights": w}, batch))
+    for path, expected in flatten(jax.jit(plain)(state["weights"])).items():
+        np.testing.assert_allclose(flatten(found)[path], expected, rtol=1e-3, atol=1e-5)
 
 
 def test_fast_comes_near_the_ceiling(trained):

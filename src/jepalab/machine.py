@@ -57,6 +57,12 @@ def memory_bytes() -> int:
     return min([os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE"), *limits])
 
 
+@cache
+def has_bfloat16() -> bool:
+    """Whether the processor multiplies bfloat16 itself, as AMD's does from Zen 4 on."""
+    return sys.platform == "linux" and "avx512_bf16" in Path("/proc/cpuinfo").read_text()
+
+
 def peak_memory_mb() -> float:
     """The most memory this process has held."""
     if sys.platform == "linux":

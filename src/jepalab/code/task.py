@@ -51,7 +51,10 @@ class CodeTask(Task):
     }
     # When a shipped recipe changes, its old hash goes here, so that its runs still open untrusted.
     retired_recipes = frozenset(
-        {"1a53f6af0686bc361c2a04c5d676874fdd1d4c91eafe7ee1aa9a210a81923ebd"}
+        {
+            "1a53f6af0686bc361c2a04c5d676874fdd1d4c91eafe7ee1aa9a210a81923ebd",
+            "a3608075c13f244a43b8948231d292b6ebddc184aa794b3dcd42753247ecb870",
+        }
     )
     default_seconds: ClassVar[Mapping[str, float]] = {"classic": 120.0}
     open_modules = (

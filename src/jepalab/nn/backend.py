@@ -51,7 +51,14 @@ class Backend(Protocol):
     def vmap(self, function: Callable[..., Tree]) -> Callable[..., Tree]:
         """Map over the first axis of every argument."""
 
-    def stop_gradient(self, x: Array) -> Array: ...
+    def stop_gradient(self, x: Array) -> Array:
+        """x, as a constant for `value_and_grad`."""
+
+    def shortcut(self, applies: Array, quick: Callable[[], Tree], sure: Callable[[], Tree]) -> Tree:
+        """The result of `sure`, which `quick` also gives if it `applies`.
+
+        Only a CPU gains by branching within a step, so other devices always call `sure`.
+        """
 
     def compile(self, function: Callable[..., Tree]) -> Callable[..., Tree]:
         """Compile a pure function of trees, in full float32. It takes NumPy arrays too."""
@@ -83,6 +90,9 @@ class Backend(Protocol):
     def matmul(self, x: Array, matrix: Array) -> Array:
         """[..., inputs] times [inputs, outputs], in bfloat16 in training, if that is quicker."""
 
+    def large_matmul(self, x: Array, matrix: Array) -> Array:
+        """As `matmul`, for x [rows, inputs] in a step without shards: all cores share the work."""
+
     def exact_matmul(self, a: Array, b: Array) -> Array:
         """a @ b in float32, even in a training step on a GPU."""
 
@@ -110,6 +120,7 @@ class Backend(Protocol):
         """Scaled dot-product attention on [batch, heads, time, size].
 
         A position attends to those that are `visible` [batch, time]; if `causal`, to no later one.
+        With [batch, time, time], each position has its own row of those.
         """
 
 
@@ -125,7 +136,7 @@ def summed(function: Callable[..., Tree]) -> Callable[..., tuple[Array, Tree]]:
 
 def attended(xp: Any, time: int, visible: Array | None, causal: bool) -> Array | None:
     """The mask [batch, 1, time, time] of `attention`, or a shape that stretches to that."""
-    mask = None if visible is None else visible[:, None, None]
+    mask = None if visible is None else visible.reshape(len(visible), 1, -1, time)
     if not causal:
         return mask
     earlier = xp.arange(time)[:, None] >= xp.arange(time)

@@ -17,13 +17,14 @@ from jax.flatten_util import ravel_pytree
 from jax.sharding import Mesh, NamedSharding, PartitionSpec
 
 from jepalab.caches import cache_folder, trim
-from jepalab.machine import limit_libraries, thread_count, usable_cores
+from jepalab.machine import has_bfloat16, limit_libraries, thread_count, usable_cores
 from jepalab.nn.backend import Array, Backend, Step, Steps, Tree, attended, rectified, summed
 
 _AXIS = "shard"
 _MOST_CPU_DEVICES = 8
 _CACHE_TROUBLE = re.compile("Error (reading|writing) persistent compilation cache")
 _DEVICES = ContextVar("devices", default=0)  # that a step being traced will run on; 0 for no step
+_MAPPED = ContextVar("mapped", default=False)
 
 
 class JaxBackend:
@@ -79,10 +80,22 @@ class JaxBackend:
         return mean
 
     def vmap(self, function: Callable[..., Tree]) -> Callable[..., Tree]:
-        return jax.vmap(function)
+        def mapped(*arguments: Tree) -> Tree:
+            token = _MAPPED.set(True)
+            try:
+                return jax.vmap(function)(*arguments)
+            finally:
+                _MAPPED.reset(token)
+
+        return mapped
 
     def stop_gradient(self, x: Array) -> Array:
         return jax.lax.stop_gradient(x)
+
+    def shortcut(self, applies: Array, quick: Callable[[], Tree], sure: Callable[[], Tree]) -> Tree:
+        if self.device != "cpu" or _MAPPED.get():  # under `vmap`, both would be computed
+            return sure()
+        return jax.lax.cond(applies, quick, sure)
 
     def compile(self, function: Callable[..., Tree]) -> Callable[..., Tree]:
         def exact(*arguments: Tree) -> Tree:
@@ -146,6 +159,10 @@ class JaxBackend:
             return x @ matrix
         return self.conv(x.reshape(-1, 1, x.shape[-1]), matrix[None]).reshape(*x.shape[:-1], -1)
 
+    def large_matmul(self, x: Array, matrix: Array) -> Array:
+        may_round = self.device == "cpu" and _DEVICES.get() and has_bfloat16()
+        return _rounded_product(x, matrix) if may_round else x @ matrix
+
     def exact_matmul(self, a: Array, b: Array) -> Array:
         return jnp.matmul(a, b, precision="highest")
 
@@ -188,6 +205,24 @@ class JaxBackend:
         scores = q @ k.swapaxes(-1, -2) * q.shape[-1] ** -0.5
         mask = attended(jnp, q.shape[-2], visible, causal)
         return jax.nn.softmax(scores if mask is None else jnp.where(mask, scores, -1e30)) @ v
+
+
+@jax.custom_vjp
+def _rounded_product(a: Array, b: Array) -> Array:
+    """Factors in bfloat16, the gradient's too. A CPU does not round on the name of a precision."""
+    return _rounded_forward(a, b)[0]
+
+
+def _rounded_forward(a: Array, b: Array) -> tuple[Array, tuple[Array, Array]]:
+    a, b = a.astype(jnp.bfloat16), b.astype(jnp.bfloat16)
+    return jnp.matmul(a, b, preferred_element_type=jnp.float32), (a, b)
+
+
+def _rounded_backward(factors: tuple[Array, Array], given: Array) -> tuple[Array, Array]:
+    return _rounded_product(given, factors[1].T), _rounded_product(factors[0].T, given)
+
+
+_rounded_product.defvjp(_rounded_forward, _rounded_backward)
 
 
 def _mesh(shards: int) -> Mesh | None:

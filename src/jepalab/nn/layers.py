@@ -1,10 +1,14 @@
 """Layers, and their starting weights. Weights start in NumPy, so a seed means the same anywhere."""
 
 import math
+import operator
+from collections.abc import Callable
 
 import numpy as np
 
 from jepalab.nn.backend import Array, Backend, Tree
+
+type Product = Callable[[Array, Array], Array]
 
 RELU_GAIN = 2**0.5  # makes up for the half that ReLU removes
 
@@ -87,20 +91,46 @@ def init_transformer_block(rng: np.random.Generator, width: int, hidden: int) ->
 
 
 def transformer_block(
-    be: Backend, weights: Tree, x: Array, visible: Array | None, heads: int, causal: bool = False
+    be: Backend,
+    weights: Tree,
+    x: Array,
+    visible: Array | None,
+    heads: int,
+    causal: bool = False,
+    times: Product = operator.matmul,
 ) -> Array:
     """Pre-norm attention (RoPE, then QK-norm) and a squared-ReLU MLP.
 
     x is [batch, time, width]; `visible` [batch, time] says which positions may be attended to.
+    `times` multiplies by the weights, and may be `be.large_matmul`.
     """
+    x = attention_half(be, weights, x, visible, heads, causal, times)
+    hidden = hidden_half(be, weights, x, times)
+    return x + times(hidden.reshape(-1, hidden.shape[-1]), weights["down"]).reshape(x.shape)
+
+
+def attention_half(
+    be: Backend,
+    weights: Tree,
+    x: Array,
+    visible: Array | None,
+    heads: int,
+    causal: bool = False,
+    times: Product = operator.matmul,
+) -> Array:
+    """The first half of `transformer_block`, with its residual."""
     batch, time, width = x.shape
-    x = x.reshape(-1, width)
-    normed = be.rms_norm(x)
+    normed = be.rms_norm(x.reshape(-1, width))
     q, k, v = (
-        (normed @ weights[name]).reshape(batch, time, heads, -1).transpose(0, 2, 1, 3)
+        times(normed, weights[name]).reshape(batch, time, heads, -1).transpose(0, 2, 1, 3)
         for name in ("query", "key", "value")
     )
     mixed = be.attention(be.rms_norm(be.rope(q)), be.rms_norm(be.rope(k)), v, visible, causal)
-    x = x + mixed.transpose(0, 2, 1, 3).reshape(-1, width) @ weights["out"]
-    x = x + be.xp.maximum(be.rms_norm(x) @ weights["up"], 0) ** 2 @ weights["down"]
-    return x.reshape(batch, time, width)
+    mixed = mixed.transpose(0, 2, 1, 3).reshape(-1, width)
+    return x + times(mixed, weights["out"]).reshape(x.shape)
+
+
+def hidden_half(be: Backend, weights: Tree, x: Array, times: Product = operator.matmul) -> Array:
+    """The hidden layer of `transformer_block`'s MLP: [..., width] to [..., hidden]."""
+    flat = times(be.rms_norm(x.reshape(-1, x.shape[-1])), weights["up"])
+    return (be.xp.maximum(flat, 0) ** 2).reshape(*x.shape[:-1], -1)

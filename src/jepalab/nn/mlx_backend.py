@@ -69,6 +69,9 @@ class MlxBackend:
     def stop_gradient(self, x: Array) -> Array:
         return mx.stop_gradient(x)
 
+    def shortcut(self, applies: Array, quick: Callable[[], Tree], sure: Callable[[], Tree]) -> Tree:
+        return sure()
+
     def compile(self, function: Callable[..., Tree]) -> Callable[..., Tree]:
         compiled = mx.compile(function) if self.compiles else function
         return lambda *arguments: compiled(*self.put(arguments))
@@ -105,7 +108,7 @@ class MlxBackend:
     def matmul(self, x: Array, matrix: Array) -> Array:
         return x @ matrix
 
-    exact_matmul = matmul
+    large_matmul = exact_matmul = matmul
 
     def conv(self, x: Array, kernel: Array, stride: int = 1) -> Array:
         padded = mx.pad(x, [(0, 0), *margins(x.shape[1:-1], kernel.shape[:-2], stride), (0, 0)])
