@@ -1,7 +1,7 @@
 """Time every command and call: `python benchmarks/everything.py CORPUS [WORD...] [--peers DATA]`.
 
 Each job runs in a new process with empty caches (cold), in another (warm), and as a second call
-within one process; then warm on ten times the input. Words pick jobs by name. CORPUS is a folder of
+within one process; then warm on ten times the input. Words pick jobs by the start of their name. CORPUS is a folder of
 Clojure, and DATA the folder of `signal_scores.py`, with which the peers are timed too.
 """
 
@@ -18,6 +18,7 @@ from pathlib import Path
 
 import numpy as np
 from measure import python
+from PIL import Image
 from signal_size import write
 
 import jepalab
@@ -46,6 +47,11 @@ FRESH = f"{CLEAR}; research.init('lab', seconds={{n}})"
 # An edit that plainly loses, so that the gate needs the same number of runs every time.
 AGENT = "echo Idea $$ >> plan.md; echo 'PRESETS.update(value=dict(rate=0.0))' >> train_jepa.py"
 EDITED = f"{FRESH}; subprocess.run({AGENT!r}, shell=True, cwd='lab')"
+SCRIPT = (
+    "shutil.rmtree('script', ignore_errors=True); shutil.copytree('../script', 'script');"
+    " research.init('script', run='sh loss.sh', metric='loss', minimize=True, edit=['loss.sh']);"
+    " Path('script/loss.sh').write_text('echo loss: 2'); Path('script/plan.md').write_text('More')"
+)
 
 
 def batch(run, name):
@@ -56,7 +62,27 @@ def batch(run, name):
     )
 
 
+def trained_on(name):
+    return Job(
+        f"{name} --steps 100 --out new --force", f"jepalab.train('{name}', steps=100, {NEW})"
+    )
+
+
 JOBS = {
+    "train SERIES": trained_on("series.npz"),
+    "train IMAGES": trained_on("photos"),
+    "train EPISODES": trained_on("walks.npz"),
+    "eval": Job("../images photos", "jepalab.evaluate('../images', 'photos')"),
+    "embed": Job("../images photos --out a.npy --force", "jepalab.embed('../images', 'photos')"),
+    "classify": Job(
+        "../images photos --examples ../1/photos",
+        "jepalab.classify('../images', 'photos', examples='../1/photos')",
+    ),
+    "similar": Job("../images photos", "jepalab.similar('../images', 'photos')"),
+    "record": Job(
+        "maze --episodes {n}00 --out b.npz", "jepalab.record('maze', episodes={n}00, out='b.npz')"
+    ),
+    "play": Job("../walker maze --trials {n}0", "jepalab.play('../walker', 'maze', trials={n}0)"),
     "code train": Job("--steps {n}00 --out new --force", f"code.train(steps={{n}}00, {NEW})"),
     "code train PATH": Job(
         "project --steps {n}00 --out new --force", f"code.train('project', steps={{n}}00, {NEW})"
@@ -68,7 +94,10 @@ JOBS = {
     "code fill BATCH": batch("mask", "holes.jsonl"),
     "code fill REAL": Job(f"../real '{TEXT}'", f"code.fill('../real', '{TEXT}')", grows=False),
     "code fill REAL BATCH": batch("real", "files.jsonl"),
-    "code check": Job("../real project", "code.check('../real', 'project')"),
+    "code check": Job("project", "code.check('project')"),
+    "code check ALL": Job(
+        "../real project --kind all", "code.check('../real', 'project', kinds='all')"
+    ),
     "code similar": Job("../real project", "code.similar('../real', 'project')"),
     "code embed": Job("../real project --out a.npy --force", "code.embed('../real', 'project')"),
     "code tokens": Job("long.clj", "code.tokens('long.clj')"),
@@ -84,6 +113,9 @@ JOBS = {
     "signal forecast": Job("a.csv --horizon 48", "signal.forecast('a.csv', 48)"),
     "signal fit": Job("a.csv --out new --force", f"signal.fit('a.csv', {NEW})"),
     "signal encode": Job("a.csv --out a.npy --force", "signal.encode('a.csv')"),
+    "signal watch": Job(
+        "a.csv --model ../normal", "list(signal.watch('a.csv', model='../normal'))"
+    ),
     "research init": Job("lab --data project", "research.init('lab', data='project')", reset=CLEAR),
     "research try": Job("lab", "research.try_edit('lab')", reset=EDITED),
     "research loop": Job(
@@ -91,6 +123,7 @@ JOBS = {
         f"research.loop('lab', trials=2, agent={AGENT!r})",
         reset=FRESH,
     ),
+    "research try SCRIPT": Job("script", "research.try_edit('script')", reset=SCRIPT, grows=False),
     "research status": Job("ledger", "research.status('ledger')"),
     "research finish": Job("lab", "research.finish('lab')", reset=FRESH),
     "report": Job("runs", "jepalab.report('runs')"),
@@ -166,6 +199,14 @@ def make_inputs(folder, documents, n):
     np.savez(folder / "cube.npz", fields=fields, moves=moves, codes=codes, actions=actions)
     model.fit(codes[:99], codes[1:100], actions[:99]).save(folder.parent / "world", force=True)
 
+    series = rng.normal(size=(int(rng.integers(900, 1100)) * n, int(rng.integers(100, 160))))
+    np.savez(folder / "series.npz", series=series.cumsum(1), labels=series.sum(1) > 0)
+    for number in range(int(rng.integers(450, 550)) * n):
+        (home := folder / "photos" / str(number % 5)).mkdir(parents=True, exist_ok=True)
+        blots = Image.fromarray(rng.integers(256, size=(6, 8, 3), dtype=np.uint8))
+        blots.resize((160, 120)).save(home / f"{number}.jpg")
+    jepalab.record("maze", out=folder / "walks.npz", episodes=50 * n, size=32, seed=rows)
+
     for seed in range(n):
         code.train(steps=100, seed=seed, out=folder / "runs" / str(seed))
     research.init(folder / "ledger")
@@ -194,6 +235,13 @@ def main(root, options):
         make_inputs(root / str(n), documents, n)
     code.train(steps=300, out=root / "mask")
     code.train(options.corpus, steps=100, out=root / "real")
+    jepalab.train(root / "1/photos", steps=20, out=root / "images")
+    jepalab.train(root / "1/walks.npz", steps=500, out=root / "walker")
+    jepalab.signal.fit(root / "1/a.csv", out=root / "normal")
+    (root / "script").mkdir()
+    (root / "script/loss.sh").write_text("echo loss: 1")
+    for step in ("init -q", "add .", "-c user.name=x -c user.email=x@localhost commit -qm Start"):
+        subprocess.run(["git", *step.split()], cwd=root / "script", check=True)
     for line in (["-c", "import jax"], ["-m", "jepalab", "--help"]):
         print(*line[1:], f"{np.median([python(*line)[1]['wall_seconds'] for _ in range(5)]):.2f} s")
 
@@ -204,7 +252,7 @@ def main(root, options):
     print("| job | cold | warm | MB | call | ten times: warm | MB | call |\n" + "|---" * 8 + "|")
     os.environ["JEPALAB_CACHE"] = str(cache := root / "cache")
     for name, job in JOBS.items():
-        if all(word in name for word in options.words):
+        if not options.words or any(name.startswith(word) for word in options.words):
             shutil.rmtree(cache, ignore_errors=True)
             os.chdir(root / "1")
             small = measure(name, job, 1, 2)

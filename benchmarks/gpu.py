@@ -10,6 +10,7 @@ from functools import partial
 import code_speed
 import data_speed
 import numpy as np
+import world_speed
 from measure import rate, show
 
 import jepalab
@@ -46,7 +47,7 @@ def reservoir(rounds, seconds):
 
 PARTS = {name: partial(code_speed.compare, name) for name in code_speed.PEERS}
 PARTS |= {kind: partial(data_speed.compare, kind) for kind in data_speed.SHAPES}
-PARTS |= {"regret": regret, "reservoir": reservoir}
+PARTS |= {"episodes": world_speed.compare, "regret": regret, "reservoir": reservoir}
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)

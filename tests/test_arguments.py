@@ -100,3 +100,12 @@ def test_frames_and_arrays_of_any_kind(tmp_path):
 def test_a_masked_field_is_refused():
     with pytest.raises(InputError, match=r"fields\[3\] .* masked"):
         SMALL.encode(np.ma.masked_equal(np.arange(16), 3))
+
+
+def test_each_opens_its_model_once(tmp_path, monkeypatch):
+    np.save(path := tmp_path / "wave.npy", WAVE)
+    signal.fit(path, out=tmp_path / "run")
+    opened, load = [], runs.load
+    monkeypatch.setattr(runs, "load", lambda *given: opened.append(given) or load(*given))
+    results = signal.each("anomalies", [path] * 3, model=tmp_path / "run")
+    assert len(opened) == 1 and len(results) == 3 and "error" not in results[0]

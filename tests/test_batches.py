@@ -1,9 +1,14 @@
+import jax
 import numpy as np
 import pytest
 
 from jepalab.code.batches import WindowBatches
 from jepalab.code.synthetic.tasks import MaskTask, ValueTask
 from jepalab.code.vocabulary import BOS, digest
+from jepalab.data.episodes.task import EpisodeTask
+from jepalab.data.items import Reading
+from jepalab.data.task import task_on
+from jepalab.training.recipe import Recipe, find_recipe
 
 
 @pytest.mark.parametrize(("task", "batch"), [(MaskTask, 1), (MaskTask, 128), (ValueTask, 64)])
@@ -35,3 +40,15 @@ def test_a_block_depends_on_seed_and_number_only():
     assert np.array_equal(block(1, 5), block(1, 5))
     assert not np.array_equal(block(1, 5), block(1, 6))
     assert not np.array_equal(block(1, 5), block(2, 5))
+
+
+@pytest.mark.parametrize("kind", ["series", "episodes"])
+def test_data_kept_on_the_device_gives_the_batches_of_the_host(kind):
+    x = np.random.default_rng(0).normal(5, 2, (40, 33, 2)).astype(np.float32)
+    episodes = {"observations": x, "actions": x[:, 1:]}
+    task = task_on(x, Reading(kind=kind)) if kind == "series" else EpisodeTask(episodes)
+    recipe = Recipe(find_recipe("fast", task.recipes), task.preset(), {"batch": 8})
+    host, device = (task.batches(recipe, 1, on_gpu).block(2) for on_gpu in (False, True))
+    assert isinstance(device[0], jax.Array) and isinstance(host[0], np.ndarray)
+    for found, expected in zip(device, host, strict=True):
+        np.testing.assert_array_equal(found, expected)

@@ -287,3 +287,9 @@ def test_mlx_predicts_the_same(walker):
 def test_the_cube_takes_short_vectors():
     model = jepalab.WorldModel(jepalab.Encoder(3, 2))
     assert np.array_equal(model.encode([[1, -1]]), model.encode([[1] * 4 + [-1] * 4]))
+
+
+def test_a_frame_keeps_its_episodes_number_after_an_empty_one(walker):
+    data = walks(3, 4) | {"lengths": [2, 0, 1]}
+    origins = jepalab.embed(walker["run"], data)[1]
+    assert [one["index"] for one in origins] == ["0:0", "0:1", "0:2", "2:0", "2:1"]

@@ -2,6 +2,7 @@
 
 import os
 import re
+import runpy
 import shlex
 import subprocess
 import sys
@@ -35,6 +36,11 @@ def test_links_lead_somewhere(page):
         if anchor:
             headings = re.findall(r"^#+ (.*)", linked.read_text(), re.MULTILINE)
             assert anchor in [re.sub(r"[^\w -]", "", x).lower().replace(" ", "-") for x in headings]
+
+
+def test_the_reference_has_the_docstrings_of_today():
+    made = runpy.run_path(ROOT / "docs" / "make_reference.py")["page"]()
+    assert made == (ROOT / "docs" / "reference.md").read_text(), "run docs/make_reference.py"
 
 
 @pytest.mark.installed

@@ -18,7 +18,9 @@ KIND = "decoder"
 
 
 class Decoder:
-    """An LCN on the encoder's whole cube, with the code on its low vertices.
+    """Turns codes back into fields.
+
+    An LCN on the encoder's whole cube, with the code on its low vertices.
 
     `depth` is 3 x dim unless given. With `last_tanh`, no output can pass 1.
     """
@@ -72,6 +74,7 @@ class Decoder:
 
     @checked
     def save(self, folder: AnyPath, *, force: bool = False) -> None:
+        """Write it as a run."""
         net = self.net
         record = {
             "cube": {"dim": net.dim, "k": self._k},
@@ -84,6 +87,7 @@ class Decoder:
     @classmethod
     @checked
     def load(cls, folder: AnyPath) -> Self:
+        """Open a run that `save` wrote."""
         stored = runs.load(Path(folder), KIND)
         with runs.reading(Path(folder)):
             decoder = cls(Encoder(**stored.record["cube"]), **stored.record["settings"])

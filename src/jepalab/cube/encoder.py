@@ -23,7 +23,9 @@ PRESETS: dict[str, dict[str, Any]] = {
 
 @dataclass(eq=False)
 class Encoder:
-    """A function of its settings and seed; nothing in it is trained.
+    """A frozen reservoir, which turns a field of 2**dim values into a code of 2**k.
+
+    A function of its settings and seed; nothing in it is trained.
 
     It is also a scikit-learn transformer.
     """

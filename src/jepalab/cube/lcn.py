@@ -60,7 +60,10 @@ def check_shape(dim: int, depth: int, span: int) -> None:
 
 
 class LCN:
-    """Each depth reads the last `span` fields at each vertex's neighbours, with its own weights."""
+    """A locally connected net on a hypercube.
+
+    Each depth reads the last `span` fields at each vertex's neighbours, with its own weights.
+    """
 
     @checked
     def __init__(

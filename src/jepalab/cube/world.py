@@ -22,7 +22,9 @@ KIND = "world model"
 
 
 class WorldModel:
-    """An LCN on the codes of a frozen encoder. Its first `fit` decides whether it takes actions.
+    """Predicts the next code from the present one, and plans with that.
+
+    An LCN on the codes of a frozen encoder. Its first `fit` decides whether it takes actions.
 
     `depth` is 3k unless given. Arrays may have any leading axes, or none. With `backend`, "jax"
     or "mlx", it runs there and not in the CPU kernels.
@@ -181,6 +183,7 @@ class WorldModel:
     @classmethod
     @checked
     def load(cls, folder: AnyPath, *, backend: str | None = None) -> Self:
+        """Open a run that `save` wrote."""
         stored = runs.load(Path(folder), KIND)
         record, tensors = stored.record, stored.tensors
         with runs.reading(Path(folder)):

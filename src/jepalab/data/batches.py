@@ -13,7 +13,7 @@ from jepalab.training.loop import Batches, Blocks
 
 PATCH = 6  # the side of the largest patches whose covariance is known
 _SAMPLE_VALUES, _SAMPLE_PATCHES = 2**20, 2**14  # that statistics are taken from
-_BLOCK_VALUES, _BLOCK_STEPS = 2**22, 64
+_BLOCK_VALUES, _GPU_BLOCK_VALUES, _BLOCK_STEPS = 2**22, 2**25, 64
 _FARTHEST = 1e6  # deviations from the mean; squares of it stay within float32
 
 
@@ -87,16 +87,17 @@ def draws(
     batch: int,
     shards: int | None,
     seed: int,
+    resident: Array | None = None,
 ) -> Batches:
-    """Random batches of the `chosen` inputs."""
-    steps = int(np.clip(_BLOCK_VALUES // (batch * inputs[0].size), 1, _BLOCK_STEPS))
+    """Random batches of the `chosen` inputs. `resident` has them all, standardised, on a GPU."""
+    room = _BLOCK_VALUES if resident is None else _GPU_BLOCK_VALUES
+    steps = int(np.clip(room // (batch * inputs[0].size), 1, _BLOCK_STEPS))
     shape = (steps, shards, batch // shards) if shards else (steps, batch)
 
     def block(number: int) -> Batch:
         rng = np.random.default_rng([seed, 2, number])
-        drawn = inputs[rng.choice(chosen, shape)]
-        return Batch(
-            problem.standardised(drawn), rng.integers(2**32, size=(*shape[:-1], 2), dtype=np.uint32)
-        )
+        rows = rng.choice(chosen, shape)
+        drawn = problem.standardised(inputs[rows]) if resident is None else resident[rows]
+        return Batch(drawn, rng.integers(2**32, size=(*shape[:-1], 2), dtype=np.uint32))
 
     return Blocks(steps, block)

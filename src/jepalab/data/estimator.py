@@ -20,7 +20,7 @@ from jepalab.nn.tree import tree_map
 from jepalab.training.learner import Learner
 from jepalab.training.loop import Clock
 from jepalab.training.recipe import Recipe, find_recipe
-from jepalab.training.trainer import DEFAULT_SECONDS, check_budget
+from jepalab.training.trainer import check_budget
 
 try:
     from sklearn.base import BaseEstimator, ClassNamePrefixFeaturesOutMixin, TransformerMixin
@@ -54,6 +54,7 @@ class JEPA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):  #
         self.kind, self.size, self.seed, self.backend = kind, size, seed, backend
 
     def fit(self, X: Data, y: Any = None) -> Self:
+        """Train on X, and return the estimator."""
         given = plain_arguments(jobs.train, self.get_params())
         seconds, steps, be = given["seconds"], given["steps"], get_backend(given["backend"])
         check_budget(seconds, steps)
@@ -63,7 +64,9 @@ class JEPA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):  #
         recipe.require(task.functions)
         task.parts = {"training": splits.whole(task.items)}
         model = task.model(recipe, be, check_seed(given["seed"] or 0))
-        clock = Clock(seconds or (None if steps else DEFAULT_SECONDS), steps, task.fitting_seconds)
+        clock = Clock(
+            seconds or (None if steps else task.usual_seconds), steps, task.fitting_seconds
+        )
         learner = Learner([model], [task.batches(recipe, model.seed, be.is_cuda)], clock)
         self.loss_curve_ = [losses["loss"] for losses in learner]
         learner.hand_back()
@@ -74,6 +77,7 @@ class JEPA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):  #
         return self
 
     def transform(self, X: Data) -> Floats:
+        """The embeddings [n, size] of X."""
         check_is_fitted(self, "model_")
         found = self.model_.embed(_rows(X, self.model_.problem.layout.kind))
         if len(found) != len(X):

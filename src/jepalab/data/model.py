@@ -21,6 +21,8 @@ _CHUNK_VALUES, _CHUNK_INPUTS = 2**22, 2048
 
 
 class Embedder(Model):
+    """A model that gives one embedding for each series or image."""
+
     problem: Problem
 
     def embed(self, data: Data, **reading: Any) -> Floats:

@@ -18,6 +18,7 @@ from jepalab.data.items import Items, Layout, Names, Reading
 from jepalab.data.model import Embedder, embedded, encoder
 from jepalab.data.reading import read
 from jepalab.data.reading.sources import Data, Sources, find, paths_in
+from jepalab.data.resident import on_device
 from jepalab.data.scoring import ItemScore
 from jepalab.data.splits import Part
 from jepalab.errors import InputError
@@ -101,7 +102,13 @@ class ItemTask(Task):
     def batches(self, recipe: Recipe, seed: int, on_gpu: bool) -> Batches:
         items, chosen = (part := self.parts["training"]).items, part.chosen
         size = recipe.settings.batch, recipe.shards
-        return draws(self.problem(), items.inputs, items.inputs_of(chosen), *size, seed)
+        resident = self._resident if on_gpu else None
+        return draws(self.problem(), items.inputs, items.inputs_of(chosen), *size, seed, resident)
+
+    @cached_property
+    def _resident(self) -> Any:
+        """One copy, which all seeds share."""
+        return on_device(self.parts["training"].items.inputs, self.problem().standardised)
 
     # Scores
 

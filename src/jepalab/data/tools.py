@@ -121,7 +121,9 @@ def similar(
     backend: str | None = None,
     trust: bool = False,
 ) -> list[Record]:
-    """Pairs `a` and `b`, with their cosine as `score`: those nearest to one item, or of all.
+    """Find items that are alike.
+
+    Pairs `a` and `b`, with their cosine as `score`: those nearest to one item, or of all.
 
     `to` is an item's number or its name as a pair gives it, or else a file or an array with one.
     """

@@ -29,7 +29,7 @@ class Part:
 
 
 def doctor() -> dict[str, Any]:
-    """Each part is tried, not just looked up."""
+    """Which backends, devices and extras work here. Each is tried, not just looked up."""
     backends = [_backend(name) for name in BACKENDS]
     cuda = Part("cuda", True, detail=(device := backends[0].detail or ""))
     if not device.startswith("cuda"):

@@ -14,6 +14,7 @@ RELU_GAIN = 2**0.5  # makes up for the half that ReLU removes
 
 
 def normal(rng: np.random.Generator, *shape: int, std: float = 1.0) -> Array:
+    """Normal draws of this shape, as float32."""
     return std * rng.standard_normal(shape, np.float32)
 
 
@@ -28,6 +29,7 @@ def unit(be: Backend, x: Array) -> Array:
 
 
 def layer_norm(be: Backend, x: Array) -> Array:
+    """The last axis to mean 0 and variance 1, with no weights."""
     return be.rms_norm(x - x.mean(axis=-1, keepdims=True))
 
 
@@ -37,6 +39,7 @@ def batch_norm(be: Backend, x: Array) -> Array:
 
 
 def init_projector(rng: np.random.Generator, inputs: int, hidden: int, outputs: int) -> Tree:
+    """The weights of `projector`."""
     return [linear(rng, inputs, hidden, RELU_GAIN), linear(rng, hidden, outputs)]
 
 
@@ -53,6 +56,7 @@ def init_conv(rng: np.random.Generator, *shape: int) -> Tree:
 
 
 def init_dense(rng: np.random.Generator, inputs: int, outputs: int, gain: float = 1.0) -> Tree:
+    """A matrix and a bias, for `dense_net`."""
     return {"matrix": linear(rng, inputs, outputs, gain), "bias": np.zeros(outputs, np.float32)}
 
 
@@ -65,6 +69,7 @@ def dense_net(be: Backend, layers: list[Tree], x: Array) -> Array:
 
 
 def relu_mlp(be: Backend, matrices: list[Array], x: Array) -> Array:
+    """Multiply by each matrix in turn, with ReLU between them."""
     for matrix in matrices[:-1]:
         x = be.xp.maximum(x @ matrix, 0)
     return x @ matrices[-1]
@@ -85,6 +90,7 @@ def gated_block(be: Backend, weights: Tree, x: Array) -> Array:
 
 
 def init_transformer_block(rng: np.random.Generator, width: int, hidden: int) -> Tree:
+    """The weights of `transformer_block`."""
     shapes = dict.fromkeys(("query", "key", "value", "out"), (width, width))
     shapes |= {"up": (width, hidden), "down": (hidden, width)}
     return {name: linear(rng, *shape, gain=3**-0.5) for name, shape in shapes.items()}

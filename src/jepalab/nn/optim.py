@@ -13,6 +13,7 @@ _MOST_COLUMNS = 128  # orthogonalised together; the cost grows with their cube
 
 
 def init_adamw(weights: Tree) -> Tree:
+    """The first `moments` of `adamw`."""
     zeros = tree_map(np.zeros_like, weights)
     return {"steps": np.zeros((), np.int32), "mean": zeros, "square": zeros}
 

@@ -25,7 +25,10 @@ def report(
     backend: str | None = None,
     trust: bool = False,
 ) -> dict[str, Any]:
-    """Each folder is a run, a workspace, or a folder of runs. Trained runs are compared."""
+    """Write one HTML page that works offline.
+
+    Each folder is a run, a workspace, or a folder of runs. Trained runs are compared.
+    """
     target = output(out, (".html", ".htm"), force)
     found = list(dict.fromkeys(one for folder in folders for one in _expand(Path(folder))))
     if not 0 < len(found) <= MAX_CHAPTERS:

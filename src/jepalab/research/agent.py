@@ -50,7 +50,9 @@ def loop(
     seed: int | None = None,
     runner: Runner | None = None,
 ) -> dict[str, Any]:
-    """Run until `hours` have passed or `trials` edits are judged.
+    """Let an agent propose edits, and judge each of them.
+
+    Run until `hours` have passed or `trials` edits are judged.
 
     `agent` is a shell command, run in the workspace. It gets its instructions on standard input,
     and the same in the file that `$JEPALAB_PROMPT` names.

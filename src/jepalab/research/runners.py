@@ -71,7 +71,10 @@ def _others_seconds() -> float:
 
 
 class Spread:
-    """On a Ray cluster. The runs of one seed are one task, so a pair always shares its worker."""
+    """A `runner=` that spreads the runs of a trial over a Ray cluster.
+
+    The runs of one seed are one task, so a pair always shares its worker.
+    """
 
     @checked
     def __init__(self, address: str, cores: int = 2) -> None:
@@ -80,6 +83,7 @@ class Spread:
         self.at_once = 2 * min(self._cluster.slots, MOST_RUNS)
 
     def close(self) -> None:
+        """Leave the cluster."""
         self._cluster.close()
 
     def __call__(

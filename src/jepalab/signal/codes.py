@@ -32,7 +32,9 @@ def encode(
     out: AnyPath | None = None,
     force: bool = False,
 ) -> dict[str, Any]:
-    """`codes` is [windows, code_size]: each channel's code in turn, of its standardised samples.
+    """Turn each window of a signal into a code.
+
+    `codes` is [windows, code_size]: each channel's code in turn, of its standardised samples.
 
     Windows have the encoder's field size and start `hop` apart, by default without overlap. With a
     `model` from `fit`, its channels and their scales are used, so codes compare between files.

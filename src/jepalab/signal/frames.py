@@ -26,7 +26,9 @@ type Result = Mapping[str, Any]
 
 @checked
 def to_frame(result: Result | Sequence[Result], library: str = "polars") -> Any:
-    """A row for each step of each channel's forecast, or for each anomaly.
+    """Turn a result into a Polars data frame.
+
+    A row for each step of each channel's forecast, or for each anomaly.
 
     It takes what `forecast`, `anomalies` or `each` returns. `library` is "polars" or "pandas".
     """

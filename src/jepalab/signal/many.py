@@ -13,6 +13,7 @@ from jepalab.errors import InputError
 from jepalab.folders import AnyPath, as_paths
 from jepalab.outputs import output
 from jepalab.signal import frames
+from jepalab.signal.detection import stored
 
 _JOBS = ("anomalies", "forecast")
 
@@ -34,9 +35,9 @@ def each(
         raise InputError("a forecast needs a horizon")
     if any(map(options.get, ("plot", "scores", "out"))):
         raise InputError("`plot=`, `scores=` and `out=` take one file, without `ray=`")
-    model = options.get("model")
-    if model:
-        runs.load(Path(model), "signal")  # a bad one would fail every file
+    if options.get("model"):
+        model = stored.load(options["model"])  # once; and a bad one would fail every file
+        options["model"] = model.folder if ray else model
     sheet = options.pop("table", None)
     target = sheet and output(sheet, frames.TABLES, options.get("force", False), *files)
     found = _on_ray(job, files, ray, options) if ray else [_run(job, x, options) for x in files]

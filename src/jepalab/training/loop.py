@@ -40,7 +40,10 @@ class Blocks:
 
 
 def random_batches(draw: Callable[..., Tree], batch: int, shards: int | None, seed: int) -> Batches:
-    """From `draw(rng, n)`, which gives n examples as arrays [n, ...], in a tuple or dict."""
+    """Training data for `Task.batches`.
+
+    From `draw(rng, n)`, which gives n examples as arrays [n, ...], in a tuple or dict.
+    """
     steps = max(1, _BLOCK_ROWS // batch)
     shape = (steps, shards, batch // shards) if shards else (steps, batch)
 

@@ -28,6 +28,8 @@ log = logging.getLogger(__name__)
 
 @dataclass(frozen=True)
 class Metric:
+    """A task's one number. `unit` is that of a difference, and `ceiling` the best value."""
+
     name: str
     higher_is_better: bool
     unit: str = ""  # of a difference, such as "points"
@@ -51,6 +53,8 @@ class Metric:
 
 @dataclass(frozen=True)
 class Score:
+    """The metric's `value`, its 95 % `interval` or None, and the examples' embeddings [n, size]."""
+
     value: float
     interval: Sequence[float] | None  # holds 95 %
     embeddings: Floats  # [n, size], of the held-out examples
@@ -132,7 +136,10 @@ class Gallery:
 
 
 class Task(ABC):
-    """Define `metric` and the three abstract methods. docs/tasks.md has an example."""
+    """Data, its splits, and how a model of it is scored.
+
+    Define `metric` and the three abstract methods. docs/tasks.md has an example.
+    """
 
     metric: ClassVar[Metric]
     name: ClassVar[str]
@@ -141,6 +148,7 @@ class Task(ABC):
     functions: ClassVar[tuple[str, ...]] = ()  # that a recipe must define for `score` to call
     recipes: ClassVar[Mapping[str, str]] = {}  # the shipped ones: the module for each name
     retired_recipes: ClassVar[frozenset[str]] = frozenset()  # hashes of their earlier versions
+    usual_seconds: ClassVar[float] = 15.0  # of training, if no budget is given
     default_seconds: ClassVar[Mapping[str, float]] = {}  # for recipes that need more than usual
     whole_curve: ClassVar[bool] = True  # whether a score with a `limit` is on the final one's scale
     script: ClassVar[Script | None] = None  # the file of a task that is not shipped

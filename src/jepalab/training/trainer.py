@@ -20,7 +20,6 @@ from jepalab.training.recipe import Recipe, find_recipe
 from jepalab.training.stored import Run
 from jepalab.training.task import Record, Task
 
-DEFAULT_SECONDS = 15.0
 MAX_SEEDS = 64
 RUNS = Path("runs")
 _PATHS = ("run", "recipe")  # among the scores; a run does not store where it was made
@@ -83,7 +82,7 @@ def train(
     kind = kind.for_recipe(chosen)
     chosen.require(kind.functions)
     if not (seconds or steps):
-        seconds = kind.default_seconds.get(chosen.name, DEFAULT_SECONDS)
+        seconds = kind.default_seconds.get(chosen.name, kind.usual_seconds)
     folder = Path(out) if out else _new_folder(chosen.name, kind.preset())
     with runs.claim_seeds(folder, range(seed, seed + seeds), force) as writers:
         data = (task if isinstance(task, Task) else kind(sources)).shareable()

@@ -19,7 +19,10 @@ def code(
     out: AnyPath | None = None,
     force: bool = False,
 ) -> Record:
-    """`rel` and its verdict for a run's embeddings, beside the untrained model and token counts."""
+    """Does renaming a variable move an embedding less than a change of content does?
+
+    `rel` and its verdict for a run's embeddings, beside the untrained model and token counts.
+    """
     with runs.claim_any(out, force, run.folder if isinstance(run, Run) else run) as writer:
         run = load(run, backend, trust)
         ours, blank = map(code_task(run).wrap, (run.model, run.model.untrained()))

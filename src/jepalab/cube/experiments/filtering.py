@@ -54,7 +54,10 @@ def encoder(
     seed: int = 0,
     data: Recording | None = None,
 ) -> dict[str, Any]:
-    """`rel` and a verdict for each k: by default the encoder's own and the two below it."""
+    """Does noise move a code less than a change of content does?
+
+    `rel` and a verdict for each k: by default the encoder's own and the two below it.
+    """
     encoder = encoder or Encoder()
     ks = list(dict.fromkeys(ks or range(encoder.k, max(encoder.k - 3, 0), -1)))
     for k in ks:

@@ -32,7 +32,9 @@ _TOGETHER = 2**10  # sequences that are judged at once, so that the work stays i
 
 
 class LearnedWorld(Model):
-    """Observations are a batch [n, *frame] or [n, frames, *frame], oldest first.
+    """A world model, which predicts and plans.
+
+    Observations are a batch [n, *frame] or [n, frames, *frame], oldest first.
 
     Only the last `history` frames count. With fewer, the first one is repeated, as if at rest.
     """
@@ -42,6 +44,7 @@ class LearnedWorld(Model):
 
     @property
     def history(self) -> int:
+        """How many of the latest frames it can use."""
         return int(self.recipe.settings.history)
 
     @property
@@ -57,7 +60,7 @@ class LearnedWorld(Model):
     def embed_episodes(self, data: Data) -> tuple[Floats32, list[Record]]:
         """Every frame but the padding, with its `index` as "EPISODE:STEP"."""
         episodes = read(data, None, self.problem.form)
-        counts = enumerate((episodes.lengths + 1).tolist())
+        counts = zip(episodes.numbers.tolist(), (episodes.lengths + 1).tolist(), strict=True)
         origins = [{"index": f"{one}:{step}"} for one, count in counts for step in range(count)]
         return self.dynamics.at(episodes, np.arange(len(episodes.frames))), origins
 

@@ -38,6 +38,7 @@ class Episodes:
     states: Floats32 | None  # [frames, values], to probe for
     groups: Names  # of each episode; "" for none
     hashes: Names  # of each episode's frames and actions
+    numbers: Indices  # of each episode in the user's data, where those with no step count too
 
     @property
     def starts(self) -> Indices:
@@ -52,7 +53,7 @@ class Episodes:
         rows = np.isin(np.arange(len(self.lengths)), chosen).repeat(self.lengths + 1)
         states = None if self.states is None else self.states[rows]
         frames, actions = self.frames[rows], self.actions[rows]
-        each = self.groups[chosen], self.hashes[chosen]
+        each = self.groups[chosen], self.hashes[chosen], self.numbers[chosen]
         return Episodes(self.name, self.form, frames, actions, self.lengths[chosen], states, *each)
 
     def usable(self, history: int) -> int:
@@ -264,10 +265,11 @@ def _collected(
                 " which looks like padding. Give `lengths`, the number of real actions in each"
             )
     groups = as_names(arrays.get("groups", [""] * len(lengths)))[lengths > 0]
+    numbers = np.flatnonzero(lengths)
     cuts = np.cumsum((lengths := lengths[lengths > 0]) + 1)[:-1]
     pairs = zip(np.split(frames, cuts), np.split(actions, cuts), strict=True)
     hashes = np.array([hashlib.sha256(x.tobytes() + y.tobytes()).hexdigest() for x, y in pairs])
-    return Episodes(name, form, frames, actions, lengths, states, groups, hashes)
+    return Episodes(name, form, frames, actions, lengths, states, groups, hashes, numbers)
 
 
 def _joined(parts: Sequence[Episodes]) -> Episodes:
@@ -283,4 +285,6 @@ def _joined(parts: Sequence[Episodes]) -> Episodes:
     sizes = {None if x.states is None else x.states.shape[1] for x in parts}
     keys += ["states"] * (len(sizes) == 1 and None not in sizes)
     joined: Any = {key: np.concatenate([getattr(x, key) for x in parts]) for key in keys}
+    firsts = np.cumsum([0, *(x.numbers[-1] + 1 for x in parts[:-1])])
+    joined["numbers"] = np.concatenate([x.numbers + n for x, n in zip(parts, firsts, strict=True)])
     return Episodes(f"{first.name} and {len(others)} more", first.form, **{"states": None} | joined)

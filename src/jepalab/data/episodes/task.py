@@ -18,6 +18,7 @@ from jepalab.data.episodes.model import LearnedWorld
 from jepalab.data.episodes.reading import Episodes, read
 from jepalab.data.episodes.splits import split
 from jepalab.data.reading.sources import Data, paths_in
+from jepalab.data.resident import on_device
 from jepalab.errors import InputError, check_range
 from jepalab.folders import path_from
 from jepalab.nn.backend import Backend
@@ -43,7 +44,7 @@ class EpisodeTask(Task):
     )
     functions = ("embed", "predict")
     recipes = {"fast": "jepalab.data.recipes.episodes.fast"}  # noqa: RUF012
-    default_seconds = {"fast": 30}  # noqa: RUF012
+    usual_seconds = 30.0
     open_modules = ("jepalab.nn", "jepalab.data.episodes.batches")
     trained_on = ""
 
@@ -105,8 +106,17 @@ class EpisodeTask(Task):
     def batches(self, recipe: Recipe, seed: int, on_gpu: bool) -> Batches:
         s, size = recipe.settings, (recipe.settings.batch, recipe.shards)
         problem, training = self.problem(), self.parts["training"]
-        frames = training.frames if getattr(s, "raw", False) else self.components
+        frames = training.frames if (raw := getattr(s, "raw", False)) else self.components
+        if on_gpu and raw not in self._resident:
+            self._resident[raw] = on_device(frames, np.asarray)
+        if on_gpu and self._resident[raw] is not None:
+            frames = self._resident[raw]
         return draws(problem, training, frames, s.history, s.horizon, size, seed)
+
+    @cached_property
+    def _resident(self) -> dict[bool, Any]:
+        """The frames on a GPU, raw or as components: one copy, which all seeds share."""
+        return {}
 
     @property
     def closing_seconds(self) -> float:

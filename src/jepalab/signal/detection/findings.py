@@ -34,7 +34,7 @@ def anomalies(
     by: Columns = None,
     time: str | int | None = None,
     train: Any = None,
-    model: AnyPath | None = None,
+    model: AnyPath | stored.NormalModel | None = None,
     top: int | None = None,
     sensitivity: float = 1,
     labels: str | int | None = None,
@@ -46,7 +46,9 @@ def anomalies(
     seed: int = 0,
     watch: Callable[[float, str], None] | None = None,
 ) -> dict[str, Any]:
-    """The stretches least like normal, worst first, and `scores`, an array with one for each row.
+    """Find where a signal is unlike normal.
+
+    The stretches least like normal, worst first, and `scores`, an array with one for each row.
 
     Normal is the first `train` rows (or those before that date), a stored `model`, or else the rest
     of the data. All scores are multiplied by `sensitivity`. Data of several series gives `results`,

@@ -133,7 +133,9 @@ def _fitted(
     return runs.Stored(KIND, record | {"scores": scores}, tensors)
 
 
-def load(folder: AnyPath) -> NormalModel:
+def load(folder: AnyPath | NormalModel) -> NormalModel:
+    if isinstance(folder, NormalModel):
+        return folder
     stored = runs.load(folder := Path(folder), KIND)
     record, tensors = stored.record, stored.tensors
     with runs.reading(folder):

@@ -37,7 +37,7 @@ def forecast(
     columns: Columns = (),
     by: Columns = None,
     time: str | int | None = None,
-    model: AnyPath | None = None,
+    model: AnyPath | stored.NormalModel | None = None,
     backtest: bool = False,
     coverage: float = 0.9,
     plot: AnyPath | None = None,
@@ -47,7 +47,9 @@ def forecast(
     dates: str | None = None,
     seed: int = 0,
 ) -> dict[str, Any]:
-    """`forecast`, `lower` and `upper` each map a channel's name to its next `horizon` values.
+    """Say what comes next, with an interval.
+
+    `forecast`, `lower` and `upper` each map a channel's name to its next `horizon` values.
 
     Data of several series gives `results`, with such a dict for each. With a `model`, the methods
     are weighed and the readouts fitted on the model's data, not on `data`.
