@@ -1,8 +1,8 @@
 """Time every command and call: `python benchmarks/everything.py CORPUS [WORD...] [--peers DATA]`.
 
 Each job runs in a new process with empty caches (cold), in another (warm), and as a second call
-within one process; then warm on ten times the input. Words pick jobs by the start of their name. CORPUS is a folder of
-Clojure, and DATA the folder of `signal_scores.py`, with which the peers are timed too.
+within one process; then warm on ten times the input. Words pick jobs by the start of their name.
+CORPUS is a folder of Clojure, and DATA that of `signal_scores.py`, with which peers are timed too.
 """
 
 import argparse

@@ -291,5 +291,5 @@ def test_the_cube_takes_short_vectors():
 
 def test_a_frame_keeps_its_episodes_number_after_an_empty_one(walker):
     data = walks(3, 4) | {"lengths": [2, 0, 1]}
-    origins = jepalab.embed(walker["run"], data)[1]
+    origins = jepalab.embed(walker[0] / "run", data)[1]
     assert [one["index"] for one in origins] == ["0:0", "0:1", "0:2", "2:0", "2:1"]

@@ -76,7 +76,7 @@ def test_packing_changes_neither_the_loss_nor_the_gradients(room, fits):
     batch = tree_map(lambda x: x[0], batcher.block(0))
     batch.context[5], batch.span[7] = batch.context[2], batch.span[3]
     assert packing.packed(be, be.put(batch.context), 4, room).fits == fits
-    found = jax.jit(lambda: module.loss_and_gradients(be, s, state, be.put(batch)))()
+    found = jax.jit(lambda x: module.loss_and_gradients(be, s, state, x))(batch)
     plain = be.value_and_grad(lambda w: module.loss(be, s, state | {"weights": w}, batch))
     for path, expected in flatten(jax.jit(plain)(state["weights"])).items():
         np.testing.assert_allclose(flatten(found)[path], expected, rtol=1e-3, atol=1e-5)

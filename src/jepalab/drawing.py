@@ -31,5 +31,9 @@ def rendered(figure: Figure, dpi: int, kind: str = "png") -> bytes:
     metadata = {"Software" if kind == "png" else "Creator": MAKER}
     with plain_text(), warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Glyph")  # a name in a script that the font lacks
+        if engine := figure.get_layout_engine():  # left to `savefig`, it costs a second drawing
+            figure.set_dpi(dpi)
+            engine.execute(figure)
+            figure.set_layout_engine(None)
         figure.savefig(buffer := io.BytesIO(), format=kind, dpi=dpi, metadata=metadata)
     return buffer.getvalue()

@@ -29,6 +29,7 @@ def chapters(folders: Sequence[Path], backend: str | None, trust: bool) -> list[
     opened = [load(folder, backend, trust) for folder in folders]
     for earlier, run in pairwise(opened):
         run.task.borrow(earlier.task)
+        run.model.borrow(earlier.model)
     own, standings = zip(*map(_chapter, opened), strict=True)
     return list(own) if len(own) == 1 else [_comparison(opened, standings), *own]
 

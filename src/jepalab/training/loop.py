@@ -3,6 +3,7 @@
 import math
 import time
 from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from functools import lru_cache
 from typing import Any, Protocol
@@ -20,7 +21,11 @@ _BLOCK_ROWS = 2**12
 
 
 class Batches(Protocol):
-    """Training data in numbered blocks. To resume exactly, a block must depend on nothing else."""
+    """Training data in numbered blocks. To resume exactly, a block must depend on nothing else.
+
+    If the first block is slow to come, an attribute `blank` may have its shapes and types. The
+    update is then compiled meanwhile.
+    """
 
     steps: int  # in a block
 
@@ -102,9 +107,14 @@ class Loop:
         self.backend, self.clock, self._size = backend, clock, batches.steps
         self.block = lru_cache(maxsize=2)(batches.block)
         self.compiled = backend.repeat(lambda state, x: update(state, *x), shards, loss_shape)
-        first = self.block(clock.steps // self._size), np.full(self._size, 0.5, np.float32)
-        self.state, _ = self.compiled(state, first, 0, 0)
-        backend.wait(self.state)
+        with ThreadPoolExecutor(1) as pool:
+            number, halfway = clock.steps // self._size, np.full(self._size, 0.5, np.float32)
+            blank = getattr(batches, "blank", None)
+            drawn = blank and pool.submit(self.block, number)
+            self.state, _ = self.compiled(state, (blank or self.block(number), halfway), 0, 0)
+            backend.wait(self.state)
+            if drawn:
+                drawn.result()
 
     def __iter__(self) -> Iterator[tuple[Any, int]]:
         """Train, pausing the clock to give the summed loss of the latest steps and their number.

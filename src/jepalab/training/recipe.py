@@ -109,6 +109,14 @@ class Model:
         twin.state, twin.fitted = self.first_state(), {}
         return twin
 
+    def borrow(self, other: Model) -> None:
+        """Share another model's compiled functions, if they are the same as its own."""
+        ours, theirs = (
+            (x.recipe.script.source, vars(x.recipe.settings), x.backend) for x in (self, other)
+        )
+        if ours == theirs:
+            self._compiled = other._compiled
+
     @property
     def num_params(self) -> int:
         return sum(leaf.size for leaf in flatten(self.state["weights"]).values())

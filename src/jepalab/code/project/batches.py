@@ -1,6 +1,7 @@
 """What a recipe with `rank` is given: the problem's sizes once, then holes and candidates."""
 
 import math
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -80,7 +81,7 @@ class HoleBatches:
         self,
         files: list[Ids],
         lexicon: Lexicon,
-        counts: Counts,
+        counts: Callable[[], Counts],
         batch: int,
         shards: int | None,
         folds: int,
@@ -107,6 +108,19 @@ class HoleBatches:
         self._kept: list[Array] = []
         self._is_kept = np.zeros(len(self._places), bool)
 
+    @property
+    def blank(self) -> Holes:
+        """It needs no kernel, so that XLA and Numba can compile at the same time."""
+        seen, numbers = features.empty(1, CANDIDATES), np.zeros(1, np.int32)
+        fields: tuple[Array, ...] = (
+            *seen,
+            *np.zeros((2, 1, CANDIDATES), np.float32),
+            numbers,
+            numbers,
+        )
+        rows = (np.zeros((*self._leading, self._rows, *x.shape[1:]), x.dtype) for x in fields)
+        return Holes._make([*rows, np.zeros((*self._leading, 2), np.uint32)])
+
     def block(self, number: int) -> Holes:
         rng = np.random.default_rng([self._seed, 2, number])
         size = math.prod(self._leading), self._rows // len(self._pools)
@@ -132,7 +146,7 @@ class HoleBatches:
 
     def _describe(self, numbers: Array) -> list[Array]:
         text, places = self._text, self._places[numbers]
-        listed = self._counts.shortlist(
+        listed = self._counts().shortlist(
             text, places, self._own, CANDIDATES, self._lexicon.traits().shared
         )
         answer = (listed.tokens == text.ids[places, None]).argmax(axis=1).astype(np.int32)

@@ -38,7 +38,7 @@ class Features(NamedTuple):
     facts: NDArray[np.uint8]  # [holes, candidates, FACTS]
 
 
-def _empty(holes: int, size: int) -> Features:
+def empty(holes: int, size: int) -> Features:
     return Features(
         np.zeros((holes, CONTEXT_WORDS), np.int16),
         np.zeros((holes, CONTEXT_FACTS), np.uint8),
@@ -49,7 +49,7 @@ def _empty(holes: int, size: int) -> Features:
 
 
 def describe(text: Text, traits: Traits, holes: Ids, candidates: Ids) -> Features:
-    features, files = _empty(*candidates.shape), file_of(text, holes)
+    features, files = empty(*candidates.shape), file_of(text, holes)
 
     def work(_: int, part: slice) -> None:
         own = Features._make(x[part] for x in features)

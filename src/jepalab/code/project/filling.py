@@ -67,36 +67,19 @@ def fill(
     """
     questions = (_ask(corpus.text, lexicon, ids, hole, max_span) for ids, hole in texts)
     while some := list(islice(questions, _AT_ONCE)):
-        drafts = [
-            (number, shape, draft)
-            for number, one in enumerate(some)
-            for shape in one.shapes
-            if HOLE in shape
-            for draft in (
-                [shape]
-                if shape.count(HOLE) == 1
-                else [x for x, _ in one.seen[shape].most_common(_DRAFTS)]
-            )
-        ]
-        files = [
-            np.r_[(q := some[n]).ids[: q.hole], draft, q.ids[q.hole + 1 :]].astype(np.int32)
-            for n, _, draft in drafts
-        ]
-        text = lay_out(files)
-        blanks = [
-            start + some[number].hole + offset
-            for start, (number, shape, _) in zip(text.starts, drafts, strict=False)
-            for offset in _blanks(shape)
-        ]
-        rows = (
-            {token: chance for token, chance in zip(*row, strict=True) if token}
-            for asked in corpus.questions(text, lexicon, np.array(blanks))
-            for row in zip(asked.tokens.tolist(), chances_of(asked.holes)[1].tolist(), strict=True)
-        )
         fillings: list[dict[Span, float]] = [{} for _ in some]
-        for number, shape, draft in drafts:
-            for span, chance in _fillings(shape, draft, [next(rows) for _ in _blanks(shape)]):
+        left = [dict(one.shapes) for one in some]
+        while any(left):
+            # For the best answer alone, the likeliest shape goes first: few can beat what it gives.
+            now = [
+                [x for x, _ in _best(one, 1)] if top == 1 and not shown else [*one] for one in left
+            ]
+            for number, span, chance in _filled(corpus, chances_of, lexicon, some, now):
                 fillings[number][span] = max(chance, fillings[number].get(span, 0))
+            for number, one in enumerate(some):
+                bar = max(_answers(one, fillings[number], 1).values(), default=0)
+                rest = (x for x in left[number].items() if x[0] not in now[number])
+                left[number] = {shape: share for shape, share in rest if share >= bar}
         for one, found in zip(some, fillings, strict=True):
             chances = _answers(one, found, top)
             if shown and lexicon.reads_strings:
@@ -104,6 +87,45 @@ def fill(
                 private = {token for token in others if reader.is_string(lexicon.tokens[token])}
                 chances = {span: x for span, x in chances.items() if private.isdisjoint(span)}
             yield _best(chances, top)
+
+
+def _filled(
+    corpus: Corpus,
+    chances_of: Callable[[Holes], tuple[Floats, Floats]],
+    lexicon: Lexicon,
+    questions: Sequence[_Question],
+    shapes: Sequence[Sequence[Span]],
+) -> Iterator[tuple[int, Span, float]]:
+    """Spans of each question's given shapes, with its number and their chances within the shape."""
+    drafts = [
+        (number, shape, draft)
+        for number, one in enumerate(questions)
+        for shape in shapes[number]
+        if HOLE in shape
+        for draft in (
+            [shape]
+            if shape.count(HOLE) == 1
+            else [x for x, _ in one.seen[shape].most_common(_DRAFTS)]
+        )
+    ]
+    files = [
+        np.r_[(q := questions[n]).ids[: q.hole], draft, q.ids[q.hole + 1 :]].astype(np.int32)
+        for n, _, draft in drafts
+    ]
+    text = lay_out(files)
+    blanks = [
+        start + questions[number].hole + offset
+        for start, (number, shape, _) in zip(text.starts, drafts, strict=False)
+        for offset in _blanks(shape)
+    ]
+    rows = (
+        {token: chance for token, chance in zip(*row, strict=True) if token}
+        for asked in corpus.questions(text, lexicon, np.array(blanks))
+        for row in zip(asked.tokens.tolist(), chances_of(asked.holes)[1].tolist(), strict=True)
+    )
+    for number, shape, draft in drafts:
+        for span, chance in _fillings(shape, draft, [next(rows) for _ in _blanks(shape)]):
+            yield number, span, chance
 
 
 def _best[Key](weights: Mapping[Key, float], count: int) -> list[tuple[Key, float]]:

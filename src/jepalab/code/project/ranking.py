@@ -52,7 +52,7 @@ class RankingTask(ProjectTask):
     def batches(self, recipe: Recipe, seed: int, on_gpu: bool) -> HoleBatches:
         corpus, folds = self.corpus, max(getattr(recipe.settings, "folds", 1), 1)
         sizes = recipe.settings.batch, recipe.shards, folds
-        return HoleBatches(corpus.files, corpus.lexicon, corpus.counts, *sizes, seed)
+        return HoleBatches(corpus.files, corpus.lexicon, lambda: corpus.counts, *sizes, seed)
 
     def wrap(self, model: Predictor) -> Ranker:
         return Ranker(model, self.corpus)

@@ -1,7 +1,7 @@
 """The two synthetic tasks: name a hidden span, and name an expression's value."""
 
 from collections.abc import Sequence
-from functools import cache, cached_property, partial
+from functools import cache, cached_property, lru_cache, partial
 from pathlib import Path
 from typing import Any, ClassVar, Self
 
@@ -93,9 +93,8 @@ class MaskTask(SyntheticTask):
         return _regret(answers.pairs[rows], answers.answer[rows])
 
     def ceilings(self, pairs: Pairs, span: int) -> Floats:
-        return (
-            posterior(pairs.context).max(axis=1) if span == 1 else best_chance(pairs.context, span)
-        )
+        chances = _chances(pairs, span)
+        return chances.max(axis=1) if span == 1 else chances
 
     def own_details(
         self, evaluation: Evaluation[WindowScore], scores: Record, hits: dict[str, Hits]
@@ -147,9 +146,20 @@ class ValueTask(SyntheticTask):
         scoring.add_accuracy(scores, "distinct", hits, pairs, rows)
 
 
+def _chances(pairs: Pairs, span: int) -> Floats:
+    """Of every token, or for longer spans of the likeliest. Every model is asked the same holes."""
+    return _kept_chances(pairs.context.tobytes(), pairs.context.shape, span)
+
+
+@lru_cache(maxsize=32)
+def _kept_chances(data: bytes, shape: tuple[int, ...], span: int) -> Floats:
+    contexts = np.frombuffer(data, np.int32).reshape(shape)
+    return posterior(contexts) if span == 1 else best_chance(contexts, span)
+
+
 def _regret(pairs: Pairs, answer: Any) -> tuple[Any, Floats]:
     """The likeliest token for each hole, and how much less likely the answer is."""
-    chances = posterior(pairs.context)
+    chances = _chances(pairs, 1)
     return chances.argmax(axis=1), chances.max(axis=1) - chances[np.arange(len(pairs)), answer]
 
 
