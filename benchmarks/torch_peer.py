@@ -9,12 +9,14 @@ from measure import rate
 from torch import nn
 
 from jepalab.code.vocabulary import MASK, PAD
+from jepalab.machine import has_bfloat16
 
 DEVICE = "cuda" if torch.cuda.is_available() else "cpu"
 # Whether to compile, and whether to multiply in bfloat16.
 MODES = {
     ("compiled" if compiled else "eager") + " bfloat16" * rounded: (compiled, rounded)
     for compiled, rounded in product((False, True), repeat=2)
+    if DEVICE == "cuda" or has_bfloat16() or not rounded  # emulated, it is many times slower
 }
 torch.set_float32_matmul_precision("high" if DEVICE == "cuda" else "highest")
 

@@ -17,8 +17,8 @@ _NAMES = np.array([ID[name] for name in "xyzabnm"], np.int32)
 _TRIPLES = 1024
 
 
-def measure(trained: Embed, untrained: Embed, seed: int) -> dict[str, Any]:
-    expressions = triples(np.random.default_rng(check_seed(seed)))
+def measure(trained: Embed, untrained: Embed, seed: int, count: int = _TRIPLES) -> dict[str, Any]:
+    expressions = [rows[:count] for rows in triples(np.random.default_rng(check_seed(seed)))]
     counts = [
         (rows[..., None] == np.arange(1, len(TOKENS))).sum(axis=1) * 1.0 for rows in expressions
     ]

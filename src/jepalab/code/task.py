@@ -18,6 +18,7 @@ Completions = tuple[
     list[tuple[str, float]], list[str]
 ]  # scored answers, and unknown tokens in view
 MISTAKES = 12  # that a report shows
+_RENAMED = 256  # expressions: enough for a report's verdict, in a quarter of the meter's time
 
 
 class CodeModel(Protocol):
@@ -92,7 +93,7 @@ class CodeTask(Task):
             is_code=True,
         )
         model, blank = self.wrap(evaluation.model), self.wrap(evaluation.untrained_model)
-        reading = renaming.measure(model.embed_forms, blank.embed_forms, seed=0)
+        reading = renaming.measure(model.embed_forms, blank.embed_forms, seed=0, count=_RENAMED)
         note = (
             "Renaming variables is the noise, and another synthetic expression of the same family"
             f" the content. Here {words.VERDICTS[reading['verdict']]}."

@@ -2,6 +2,7 @@
 
 import base64
 from collections.abc import Iterator
+from concurrent.futures import Future
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from importlib.resources import files
@@ -14,7 +15,8 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from jepalab import __version__
-from jepalab.drawing import BLUE, GREEN, GREY, RED, plain_text, rendered
+from jepalab.drawing import BLUE, GREEN, GREY, RED, plain_text
+from jepalab.reports.rendering import drawn
 from jepalab.words import Exhibit
 
 _MARKS = (("o", BLUE), ("|", GREEN), ("+", "k"), ("x", RED))
@@ -58,8 +60,11 @@ class Section:
                         marks, places, marker, color=colour, ms=size, label=exhibit.columns[key]
                     )
 
-    def picture(self, png: bytes, label: str, wide: bool = False) -> None:
-        source = f"data:image/png;base64,{base64.b64encode(png).decode()}"
+    def picture(self, png: bytes | Future[bytes], label: str, wide: bool = False) -> None:
+        def source() -> str:
+            data = png if isinstance(png, bytes) else png.result()
+            return f"data:image/png;base64,{base64.b64encode(data).decode()}"
+
         self.pictures.append({"source": source, "label": label, "wide": wide})
 
     @contextmanager
@@ -84,7 +89,7 @@ class Section:
                     columnspacing=1,
                     handletextpad=0.3,
                 )
-            self.picture(rendered(figure, 170), title or self.title)
+            self.picture(drawn(figure, 170), title or self.title)
 
 
 @dataclass(frozen=True)

@@ -11,10 +11,11 @@ import numpy as np
 from matplotlib.figure import Figure
 
 from jepalab import linear, measures
-from jepalab.drawing import BLUE, GREEN, GREY, RED, plain_text, rendered
+from jepalab.drawing import BLUE, GREEN, GREY, RED, plain_text
 from jepalab.errors import InputError
 from jepalab.reports.comparing import Standing, compare
 from jepalab.reports.page import Chapter, Section
+from jepalab.reports.rendering import drawn, helpers
 from jepalab.runs import read_record
 from jepalab.training.fitting import CURVE_EXAMPLES
 from jepalab.training.stored import Run, load
@@ -30,8 +31,11 @@ def chapters(folders: Sequence[Path], backend: str | None, trust: bool) -> list[
     for earlier, run in pairwise(opened):
         run.task.borrow(earlier.task)
         run.model.borrow(earlier.model)
-    own, standings = zip(*map(_chapter, opened), strict=True)
-    return list(own) if len(own) == 1 else [_comparison(opened, standings), *own]
+    if len(opened) == 1:  # starting a helper would take as long as the drawing
+        return [_chapter(opened[0])[0]]
+    with helpers():
+        own, standings = zip(*map(_chapter, opened), strict=True)
+        return [_comparison(opened, standings), *own]
 
 
 def _chapter(run: Run) -> tuple[Chapter, Standing]:
@@ -82,7 +86,7 @@ def _gallery(gallery: Gallery) -> Section:
             axes.set_title(
                 caption[:16], fontsize=7, pad=2, color=RED if axes in grid[:, 0] else "k"
             )
-        section.picture(rendered(figure, 140), gallery.title)
+        section.picture(drawn(figure, 140), gallery.title)
     return section
 
 
