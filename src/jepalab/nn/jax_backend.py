@@ -132,18 +132,23 @@ class JaxBackend:
                 _DEVICES.reset(token)
             return state, total
 
-        if (mesh := _mesh(shards)) is None:
-            return jax.jit(steps, donate_argnums=0)
-        # Every device runs the whole step on its own copy, but for the gradient, which they share.
-        whole = PartitionSpec()
-        copies = jax.shard_map(steps, mesh=mesh, in_specs=whole, out_specs=whole, check_vma=False)
-        compiled = jax.jit(copies, donate_argnums=0)
-        everywhere = NamedSharding(mesh, whole)
+        compiled, everywhere = jax.jit(steps, donate_argnums=0), None
+        if mesh := _mesh(shards):
+            # Each device runs the whole step on its own copy. They share only the gradient.
+            whole = PartitionSpec()
+            each = jax.shard_map(steps, mesh=mesh, in_specs=whole, out_specs=whole, check_vma=False)
+            compiled, everywhere = jax.jit(each, donate_argnums=0), NamedSharding(mesh, whole)
 
         def spread(x: Array) -> Array:
             return x if x.sharding == everywhere else jax.device_put(x, everywhere)
 
-        return lambda state, *rest: compiled(jax.tree.map(spread, state), *rest)
+        def run(state: Tree, inputs: Tree, start: int, stop: int) -> Tree:
+            state = jax.tree.map(spread, state) if everywhere else state
+            if start == stop:  # XLA sets its kernels up in the first step, which is compiling too
+                self.wait(compiled(jax.device_put(state, may_alias=False), inputs, 0, 1))
+            return compiled(state, inputs, start, stop)
+
+        return run
 
     def uniform(self, key: Array, shape: tuple[int, ...]) -> Array:
         return jax.random.uniform(key, shape)

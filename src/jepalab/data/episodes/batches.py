@@ -17,7 +17,8 @@ from jepalab.training.loop import Batches, Blocks
 MAX_CHOICES, MAX_COMPONENTS = 256, 256
 _SAMPLE_VALUES, _SAMPLE_FRAMES = 2**24, 2**16  # that statistics are taken from
 _CHUNK_VALUES = 2**20
-_BLOCK_VALUES, _BLOCK_STEPS = 2**24, 64
+# On a CPU, a larger block would spend as long on getting fresh memory as on its steps.
+_BLOCK_VALUES, _GPU_BLOCK_VALUES, _BLOCK_STEPS = 2**22, 2**24, 64
 
 
 class Batch(NamedTuple):
@@ -143,7 +144,8 @@ def draws(
     (batch, shards), actions = size, problem.encoded(episodes.actions)
     moments = episodes.moments(episodes.usable(history) - 1, 1)
     values = batch * (history + horizon) * frames[0].size
-    steps = int(np.clip(_BLOCK_VALUES // values, 1, _BLOCK_STEPS))
+    room = _BLOCK_VALUES if isinstance(frames, np.ndarray) else _GPU_BLOCK_VALUES
+    steps = int(np.clip(room // values, 1, _BLOCK_STEPS))
     shape = (steps, shards, batch // shards) if shards else (steps, batch)
 
     def block(number: int) -> Batch:
