@@ -39,6 +39,7 @@ def matmul_flops(name, s, block):
     """Floating-point operations in one pair's matrix products, forward and backward."""
     time_, span = block.context.shape[-1], block.span.shape[-1]
     if name == "classic":
+        time_, span = ((x != 0).sum(axis=-1).mean() for x in (block.context, block.span))
         token = s.depth * (4 * s.width**2 + 2 * s.width * s.hidden)
         predictor = 2 * s.width * s.hidden + s.hidden**2
         attention = s.depth * 2 * s.width * (3 * time_**2 + span**2)

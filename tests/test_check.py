@@ -90,6 +90,7 @@ def test_a_slip_is_found_with_what_was_meant(root, text, expected):
         "(is (thrown? Exception (open {} {:timeuot 1})))",
         "(defn f [{:keys [_timeout branchingFactor]}] branchingFactor)",
         "(defn f [x] (cond :if-let [x? (odd? x)] x?))",
+        "(def a {:code-10 1}) (def b [1 2 3 4 5 6 7 8 9 {:code-100 2}])",
         "(defn f [m] (:timeuot m)) ; jepalab:ignore",
         ";; jepalab:ignore, since the server spells it so\n(defn f [m] (:timeuot m))",
     ],

@@ -4,7 +4,6 @@ from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
-from rapidfuzz import process
 from rapidfuzz.distance import OSA
 
 from jepalab.code.checking import spelling
@@ -44,7 +43,10 @@ class KeyChecker:
         self.project = project
         outside = names_in(" ".join(token for token in more if token[0] == ":"))
         self.uses = Counter(dict.fromkeys(outside, 1)) | project.keys
-        self.names = list(self.uses)
+        self.by_stub = defaultdict(list)  # so that a large file of data is not compared pairwise
+        for name in self.uses:
+            for stub in spelling.stubs(name):
+                self.by_stub[stub].append(name)
         self.namespaces: dict[str, Counter[str]] = defaultdict(Counter)  # each one's names
         for file in project.files:
             for at in file.keys:
@@ -104,9 +106,9 @@ class KeyChecker:
 
     def _misspellings(self, name: str) -> Iterator[Guess]:
         """A letter or two from another key. Two real words, as `post` and `port`, prove little."""
-        near = process.extract(name, self.names, scorer=OSA.distance, score_cutoff=2, limit=None)
-        for other, edits, _ in near:
+        for other in {x for stub in spelling.stubs(name) for x in self.by_stub.get(stub, ())}:
             if spelling.is_one_slip_from(name, other) and not name.isupper():
+                edits = OSA.distance(name, other)
                 ours, theirs = set(words_of(name)), set(words_of(other))
                 is_garbled = not all(self._is_word(word, name) for word in ours - theirs)
                 is_garbled &= not spelling.is_coined(name, other)

@@ -9,6 +9,7 @@ from rapidfuzz.distance import OSA
 
 _WORD = re.compile(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])|\d+")
 _TERMS = frozenset(files(__package__).joinpath("terms.txt").read_text().split())
+_LONGEST = 64  # letters of a name that may hold a slip
 _ENDINGS = ("ing", "ed", "er", "or", "ion", "ation", "al")
 
 
@@ -41,6 +42,12 @@ def is_one_slip_from(name: str, meant: str) -> bool:
     )
 
 
+def stubs(name: str) -> set[str]:
+    """The name, and it without each letter in turn. Names that are one edit apart share one."""
+    letters = [at for at, x in enumerate(name[:_LONGEST]) if not x.isdigit()]
+    return {name, *(name[:at] + name[at + 1 :] for at in letters)}
+
+
 def is_coined(name: str, other: str) -> bool:
     """As `xmin` is beside `min` or `ymin`, and `catn` beside `cat`. That is seldom a slip."""
     return (
@@ -61,7 +68,7 @@ def stem(word: str) -> str:
     for ending in _ENDINGS:
         if word.endswith(ending) and len(word) > len(ending) + 2:
             word = word.removesuffix(ending)
-    return re.sub(r"(.)\1$", r"\1", word.removesuffix("e"))
+    return re.sub(r"([a-z])\1$", r"\1", word.removesuffix("e"))
 
 
 def gist(name: str) -> tuple[str, ...]:
