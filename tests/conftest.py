@@ -92,7 +92,10 @@ def pytest_configure(config):
 
 @pytest.fixture(scope="session", autouse=True)
 def _own_cache(tmp_path_factory):
-    os.environ["JEPALAB_CACHE"] = str(tmp_path_factory.mktemp("cache"))
+    """Workers share it, so that each program is compiled once."""
+    base = tmp_path_factory.getbasetemp()
+    root = base.parent if "PYTEST_XDIST_WORKER" in os.environ else base
+    os.environ["JEPALAB_CACHE"] = str(root / "cache")
 
 
 @pytest.fixture(params=["jax", pytest.param("mlx", marks=needs_mlx)])

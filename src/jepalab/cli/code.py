@@ -1,6 +1,7 @@
 """`jepalab code ...`"""
 
 import json
+import os
 import re
 from pathlib import Path
 from typing import Annotated, Any, Literal
@@ -12,7 +13,6 @@ from jepalab.cli import training
 from jepalab.cli.command import RunFolder, Steps, command, group
 from jepalab.cli.output import print_exhibit
 from jepalab.errors import InputError
-from jepalab.folders import read_standard_input, relative_path
 from jepalab.words import Exhibit, printable
 
 app = group("Predict the embeddings of hidden spans of Clojure.", "code train --seconds 5")
@@ -96,6 +96,7 @@ def fill(
 ) -> Steps:
     """Rank answers for the MASK in a text, or for a cursor in a file."""
     from jepalab.code.tools.fill import Filler
+    from jepalab.folders import read_standard_input
 
     if bool(batch) == (text is not None or at is not None) or (batch and prefix):
         raise InputError("give either a TEXT or --at FILE:LINE:COLUMN, or else --batch FILE")
@@ -150,6 +151,8 @@ def check(
     **shared: Any,
 ) -> Steps:
     """List likely slips, such as misspelt keywords, as file:line:col: message."""
+    from jepalab.folders import read_standard_input
+
     if Path("-") in paths:
         paths = [name or path if path == Path("-") else path for path in paths]
         shared["text"] = read_standard_input()
@@ -170,7 +173,7 @@ def _annotation(finding: dict[str, Any], level: str) -> str:
     """A workflow command of GitHub Actions, whose paths start at the repository's top."""
     path = Path(finding["path"]).resolve()
     top = next((folder for folder in path.parents if (folder / ".git").exists()), Path())
-    where = {"file": relative_path(path, top), "line": finding["line"], "col": finding["column"]}
+    where = {"file": os.path.relpath(path, top), "line": finding["line"], "col": finding["column"]}
     where |= {"endColumn": finding["column"] + len(finding["token"])}
     where |= {"title": f"jepalab {finding['kind']}"}
 

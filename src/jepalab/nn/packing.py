@@ -40,7 +40,7 @@ def packed(be: Backend, tokens: Array, together: int, share: float) -> Rows:
     # Dealt by size, forth and back, so that the rows come out about equally long.
     deal = np.arange(n).reshape(together, -1)
     deal[1::2] = deal[1::2, ::-1]
-    members = xp.argsort(-sizes)[xp.array(deal.T)]
+    members = xp.argsort(-sizes).astype(xp.int32)[xp.array(deal.T)]
     ends, places = xp.cumsum(sizes[members], axis=1), xp.arange(round(share * together * time))
     seat = (places[:, None] >= ends[:, None, :-1]).sum(axis=-1)
     owner, start = (xp.take_along_axis(x, seat, axis=1) for x in (members, ends - sizes[members]))

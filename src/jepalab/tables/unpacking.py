@@ -12,9 +12,9 @@ from typing import IO
 import charset_normalizer
 
 from jepalab.errors import InputError
+from jepalab.tables import WORKBOOKS
 from jepalab.tables.table import MAX_CELLS, check_size
 
-WORKBOOKS = (".xlsx", ".xlsm", ".xlsb", ".xls", ".ods")
 _JUDGED = 2**26  # bytes that tell the encoding
 _MAX_CHARACTERS = 25 * MAX_CELLS
 _FEW_ROWS = 8  # a sheet with fewer is a cover

@@ -46,5 +46,5 @@ def _cut(episodes: Episodes) -> Episodes:
         pieces = np.array_split(np.arange(frames), np.clip(frames // 10, 1, _LEAST_UNITS))
         lengths += [len(piece) - 1 for piece in pieces]
         hashes += [f"{mark} {index}" for index in range(len(pieces))]
-    groups = np.full(len(lengths), "")
-    return replace(episodes, lengths=np.array(lengths), groups=groups, hashes=np.array(hashes))
+    cut = replace(episodes, lengths=np.array(lengths), hashes=np.array(hashes))
+    return replace(cut, groups=np.full(len(lengths), ""), numbers=np.arange(len(lengths)))

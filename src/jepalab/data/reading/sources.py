@@ -15,13 +15,14 @@ import numpy as np
 from jepalab.arrays import unmasked
 from jepalab.data.items import MAX_ITEMS, MIN_SIDE, Layout, Names, Reading
 from jepalab.errors import InputError
+from jepalab.tables import WORKBOOKS
 
 # Paths; an array, or a list of arrays or pictures; a dict like an .npz file; or a data frame.
 type Data = Any
 
 _PICTURES = ".jpg .jpeg .jfif .png .bmp .gif .tif .tiff .webp .avif .ppm .pgm .pnm .heic"
 _SIGNALS = ".csv .tsv .txt .dat .parquet .pq .npy .wav .flac .aif .aiff .ogg .mp3"
-_PACKED = (".gz", ".xlsx", ".xls", ".ods")
+_PACKED = (".gz", *WORKBOOKS)
 _KINDS = dict.fromkeys(_PICTURES.split(), "images") | dict.fromkeys(_SIGNALS.split(), "series")
 _KINDS |= dict.fromkeys((".clj", ".cljc", ".cljs", ".bb", ".edn"), "code")
 _SPLIT_NAMES = {"train", "training", "test", "testing", "val", "valid", "validation"}
