@@ -7,7 +7,7 @@ import os
 import secrets
 import shutil
 import sys
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import BinaryIO
@@ -27,6 +27,11 @@ def as_paths(paths: Paths) -> list[Path]:
 def relative_path(path: Path, folder: Path) -> str:
     """How a run or a workspace names its data, so that the two can move together."""
     return os.path.relpath(path.resolve(), folder.resolve())
+
+
+def repository_top(folders: Iterable[Path]) -> Path | None:
+    """The first of these folders that is the top of a git repository."""
+    return next((folder for folder in folders if (folder / ".git").exists()), None)
 
 
 def path_from(folder: Path, relative: AnyPath) -> Path:

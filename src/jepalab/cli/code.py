@@ -1,7 +1,6 @@
 """`jepalab code ...`"""
 
 import json
-import os
 import re
 from pathlib import Path
 from typing import Annotated, Any, Literal
@@ -171,9 +170,11 @@ def check(
 
 def _annotation(finding: dict[str, Any], level: str) -> str:
     """A workflow command of GitHub Actions, whose paths start at the repository's top."""
+    from jepalab.folders import relative_path, repository_top
+
     path = Path(finding["path"]).resolve()
-    top = next((folder for folder in path.parents if (folder / ".git").exists()), Path())
-    where = {"file": os.path.relpath(path, top), "line": finding["line"], "col": finding["column"]}
+    top = repository_top(path.parents) or Path()
+    where = {"file": relative_path(path, top), "line": finding["line"], "col": finding["column"]}
     where |= {"endColumn": finding["column"] + len(finding["token"])}
     where |= {"title": f"jepalab {finding['kind']}"}
 

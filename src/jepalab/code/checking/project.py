@@ -10,6 +10,7 @@ from pathlib import Path
 from jepalab.code.checking.spelling import words_of
 from jepalab.code.project.files import Document
 from jepalab.code.syntax import REQUIRING, Tree, destructured_keys
+from jepalab.folders import repository_top
 
 PROJECT_FILES = ("deps.edn", "project.clj", "bb.edn", "shadow-cljs.edn", "build.boot")
 SURE, LIKELY, DOUBTFUL, POSSIBLE = 3.0, 2.0, 0.0, -1.0  # scores; those from 1 up are the default
@@ -98,7 +99,7 @@ class Project:
 def root_of(path: Path) -> Path | None:
     """The outermost folder with a project file within the path's repository, or else its top."""
     folders = [x for x in (path.resolve(), *path.resolve().parents) if x != Path.home()]
-    top = next((x for x in folders if (x / ".git").exists()), None)
+    top = repository_top(folders)
     marked = [x for x in folders if any((x / name).is_file() for name in PROJECT_FILES)]
     if top is None:
         return next(iter(marked), None)

@@ -17,7 +17,7 @@ from pathspec import GitIgnoreSpec
 from jepalab.code import reader
 from jepalab.code.vocabulary import digest, split_of
 from jepalab.errors import InputError
-from jepalab.folders import read_text, relative_path
+from jepalab.folders import read_text, relative_path, repository_top
 from jepalab.runs import sha256
 
 Rules = list[tuple[Path, GitIgnoreSpec]]  # each with the folder it applies under, outermost first
@@ -195,7 +195,7 @@ def _rules(folder: Path, name: str) -> Rules:
 
 
 def _rules_above(root: Path) -> Rules:
-    top = next((folder for folder in (root, *root.parents) if (folder / ".git").exists()), root)
+    top = repository_top((root, *root.parents)) or root
     rules: Rules = []
     for folder in reversed(root.parents):
         if folder.is_relative_to(top):
