@@ -57,7 +57,7 @@ def test_mlx_gives_the_loss_gradients_and_ten_updates_of_jax(name, task, project
         differentiate = be.value_and_grad(
             lambda w: module.loss(be, s, state | {"weights": w}, shard)
         )
-        loss, gradients = differentiate(state["weights"])
+        loss, gradients = be.compile(differentiate)(state["weights"])
         return float(total), float(loss), flatten(gradients), moves, same
 
     expected = measure("jax")

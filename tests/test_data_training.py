@@ -329,3 +329,27 @@ def test_research_on_a_signal_file_tells_a_recipe_no_label(tmp_path):
         file.write("\ndef embed(be, s, state, x):\n    return 0 * x[:, :, 0] + 1\n")
     (lab / "plan.md").write_text("Embed nothing.")
     assert "collapsed" in jepalab.research.try_edit(lab)["reason"]
+
+
+def test_a_report_scores_each_run_at_its_own_size(photos, tmp_path):
+    data = Path(photos["run"]).parent / "data"
+    small = train(data, tmp_path / "small", size=8, settings=IMAGES)
+    first, second = (jepalab.load(one["run"]).task for one in (photos, small))
+    second.borrow(first)
+    assert (first.items.inputs.shape[1], second.items.inputs.shape[1]) == (16, 8)
+
+
+def test_resuming_takes_the_first_command_again_and_no_other_reading(series):
+    given = {"out": series["run"], "resume": True, "settings": SERIES}
+    assert jepalab.train(**given)["probe_acc_pct"] == series["probe_acc_pct"]
+    with pytest.raises(InputError, match="without this `window=`"):
+        jepalab.train(**given, window=32)
+    with pytest.raises(InputError, match="need data"):
+        jepalab.train(window=32)
+
+
+def test_another_tools_run_json_hides_no_data(photos, tmp_path):
+    (stripes(tmp_path / "new", 6) / "run.json").write_text('{"epoch": 3}')
+    shutil.copytree(photos["run"], tmp_path / "new" / "run")
+    stripes(tmp_path / "new" / "run", 2)
+    assert len(jepalab.embed(photos["run"], tmp_path / "new")[0]) == 6

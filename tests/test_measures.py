@@ -18,14 +18,14 @@ def test_a_constant_with_a_little_noise_is_collapsed():
 
 
 def test_independent_trials_get_wilsons_interval():
-    interval = measures.share_interval(np.arange(100) < 80, np.arange(100), most=100)
-    assert interval == pytest.approx((0.7112, 0.8666), abs=1e-4)
+    interval = measures.percent_interval(np.arange(100) < 80, np.arange(100), most=100)
+    assert interval == pytest.approx((71.12, 86.66), abs=1e-2)
 
 
 def test_repeating_every_trial_does_not_narrow_the_interval():
     hits, units = np.arange(100) < 80, np.arange(100)
-    repeated = measures.share_interval(np.tile(hits, 9), np.tile(units, 9), most=900)
-    assert repeated == pytest.approx(measures.share_interval(hits, units, most=100))
+    repeated = measures.percent_interval(np.tile(hits, 9), np.tile(units, 9), most=900)
+    assert repeated == pytest.approx(measures.percent_interval(hits, units, most=100))
 
 
 def test_the_probe_finds_linear_structure_and_only_that():

@@ -8,6 +8,7 @@ from conftest import train_tiny
 
 import jepalab
 from jepalab.code.project import files, windows
+from jepalab.code.project.splits import hold_out
 from jepalab.code.vocabulary import UNKNOWN
 
 
@@ -26,7 +27,7 @@ def test_nothing_of_a_held_out_file_reaches_training(tmp_path):
         (tmp_path / f"copy{index}.clj").write_text(
             f"; copy\n( f mark{index} mark{index} PAD MASK PAD MASK )"
         )
-    documents = files.hold_out(files.read_documents([tmp_path]))
+    documents = hold_out(files.read_documents([tmp_path]))
     assert len(documents) == 20
     stream = windows.ProjectWindowTask((), documents).stream
     for one in documents:
@@ -42,10 +43,10 @@ def test_nothing_of_a_held_out_file_reaches_training(tmp_path):
 def test_two_files_always_give_one_to_each_side(seed, tmp_path):
     for name in "ab":
         (tmp_path / f"{name}.clj").write_text(f"({name} {seed})")
-    splits = {one.split for one in files.hold_out(files.read_documents([tmp_path]))}
+    splits = {one.split for one in hold_out(files.read_documents([tmp_path]))}
     assert splits == {"training", "validation"}
     (tmp_path / "c.clj").write_text(f"(c {seed})")
-    sealed = files.hold_out(files.read_documents([tmp_path]), sealed=True)
+    sealed = hold_out(files.read_documents([tmp_path]), sealed=True)
     assert {one.split for one in sealed} == {"training", "validation", "test"}
 
 
@@ -120,7 +121,7 @@ def test_near_copies_stay_on_one_side(tmp_path):
         forms = [f"(defn f{index}-{n} [x] (g{index} x {n}))" for n in range(20)]
         (tmp_path / f"{index}.clj").write_text("\n".join(forms))
         (tmp_path / f"{index}.cljs").write_text("\n".join(["(ns other)", *forms[3:]]))
-    splits = {one.path.name: one.split for one in files.hold_out(files.read_documents([tmp_path]))}
+    splits = {one.path.name: one.split for one in hold_out(files.read_documents([tmp_path]))}
     assert all(splits[f"{n}.clj"] == splits[f"{n}.cljs"] for n in range(40))
     assert len(set(splits.values())) == 3
 

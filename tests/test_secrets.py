@@ -14,6 +14,7 @@ from jepalab import InputError, research, runs
 from jepalab.code import reader
 from jepalab.code.project import files
 from jepalab.code.project.ranking import RankingTask
+from jepalab.code.project.splits import hold_out
 from jepalab.research.opening import open_workspace
 from jepalab.research.recipes import creation
 
@@ -70,7 +71,7 @@ def test_a_stray_quote_or_a_link_lets_no_secret_in(tmp_path):
 
 
 def test_the_text_of_strings_changes_no_weight_and_no_score(tmp_path):
-    documents = files.hold_out(files.read_documents([OLD / "project"]))
+    documents = hold_out(files.read_documents([OLD / "project"]))
     others = [
         files.Document(x.path, reader.read(x.source.text.replace("swordfish", "host")), x.split)
         for x in documents

@@ -300,3 +300,18 @@ def test_encodings_gzip_and_excel(tmp_path):
         (path := tmp_path / f"bad{suffix}").write_bytes(gzip.compress(text.encode())[:99])
         with pytest.raises(InputError, match="not a readable"):
             load(path)
+
+
+def test_a_structured_array_is_read_like_a_frame():
+    table = np.array(list(zip(LONG.g.map(NUMBER), LONG.y, strict=True)), [("g", int), ("y", float)])
+    assert [one["series"] for one in signal.forecast(table, 2, by="g")["results"]] == list("789")
+
+
+def test_dates_are_refused_as_labels():
+    with pytest.raises(InputError, match="holds dates"):
+        signal.anomalies(LONG[:N].drop(columns="g"), labels="date")
+
+
+def test_columns_are_chosen_by_number_from_each_array_that_is_fitted(tmp_path):
+    first, second = np.random.default_rng(0).normal(size=(2, 200, 3))
+    assert signal.fit(first, second, columns=[0, 2], out=tmp_path / "run")["columns"] == ["0", "2"]

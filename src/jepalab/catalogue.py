@@ -1,10 +1,5 @@
 """The tasks that jepalab ships, by name. Each is imported when it is asked for."""
 
-import pkgutil
-from collections.abc import Mapping, Sequence
-from pathlib import Path
-from typing import Any
-
 from jepalab.errors import InputError
 
 TASKS = {
@@ -27,8 +22,3 @@ def choose(name: str, has_data: bool) -> str:
     if has_data and name != "mask":
         raise InputError("real code has only the mask task: it is never evaluated")
     return "real" if has_data else name
-
-
-def recognise(paths: Sequence[Path], task: object, reading: Mapping[str, Any]) -> Any:
-    """The class of the task for series, images or episodes, if that is what a user has given."""
-    return pkgutil.resolve_name("jepalab.data.jobs:task_class")(paths, task, reading)

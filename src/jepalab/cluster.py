@@ -28,7 +28,7 @@ log = logging.getLogger(__name__)
 class Cluster:
     """Each task reserves the same: `cores` cores and, if asked for and present, one GPU."""
 
-    def __init__(self, address: str, cores: int = 2, gpu: bool = False) -> None:
+    def __init__(self, address: str, cores: int, gpu: bool = False) -> None:
         # Under `uv run`, Ray would upload the whole working folder and install it on the workers.
         os.environ[_UV_HOOK] = "0"
         try:
@@ -51,6 +51,7 @@ class Cluster:
         for node in workers:
             self._host_cores[node["NodeManagerHostname"]] += node["Resources"]["CPU"]
         if not nodes:
+            self.close()
             raise InputError(f"`ray={address}`: the cluster has no worker with a core")
         gpus = int(gpu and any(node.get("GPU") for node in nodes))
         nodes = [node for node in nodes if node.get("GPU", 0) >= gpus]

@@ -36,4 +36,6 @@ def rendered(figure: Figure, dpi: int, kind: str = "png") -> bytes:
             engine.execute(figure)
             figure.set_layout_engine(None)
         figure.savefig(buffer := io.BytesIO(), format=kind, dpi=dpi, metadata=metadata)
+        if engine:  # for a second rendering, at another size
+            figure.set_layout_engine(engine)
     return buffer.getvalue()

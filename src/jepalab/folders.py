@@ -17,6 +17,7 @@ from jepalab.errors import InputError
 AnyPath = str | os.PathLike[str]
 Paths = Sequence[AnyPath] | AnyPath
 
+CLOJURE_SUFFIXES = (".clj", ".cljc", ".cljs", ".bb", ".edn")
 MAX_FILE_BYTES = 20_000_000  # of source code
 
 
@@ -61,13 +62,20 @@ def decoded(data: bytes, name: object) -> str:
         raise InputError(f"{name}:{line}: not UTF-8 text; save the file as UTF-8") from error
 
 
+def is_run_or_workspace(folder: Path) -> bool:
+    """Such a folder is no part of the data around it. Other tools write `run.json` too."""
+    with suppress(OSError):
+        return (folder / ".jepalab").is_dir() or b'"jepalab"' in (folder / "run.json").read_bytes()
+    return False
+
+
 def content_hash(paths: Sequence[Path]) -> str:
     """Of files, and of the files in folders but for hidden ones and jepalab's own."""
     total = hashlib.sha256()
     for path in paths:
         files = [] if path.is_dir() else [path]
         for top, folders, names in os.walk(path):
-            is_ours = "run.json" in names or ".jepalab" in folders
+            is_ours = is_run_or_workspace(Path(top))
             folders[:] = [] if is_ours else sorted(x for x in folders if x[0] != ".")
             files += [Path(top, x) for x in sorted(names) if x[0] != "." and not is_ours]
         for one in files:

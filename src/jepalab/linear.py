@@ -1,4 +1,4 @@
-"""Linear fits: the plain baselines that every learned model is shown beside."""
+"""Linear fits: ridge regression and principal axes."""
 
 from dataclasses import dataclass
 

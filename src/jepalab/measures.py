@@ -47,8 +47,8 @@ def percent(shares: NDArray[Any]) -> float | None:
     return float((100.0 * shares).mean(dtype=float)) if len(shares) else None
 
 
-def share_interval(hits: NDArray[Any], units: NDArray[Any], most: int) -> tuple[float, float]:
-    """Wilson's interval for the share of hits, where trials of one unit may go together.
+def percent_interval(hits: NDArray[Any], units: NDArray[Any], most: int) -> list[float]:
+    """Wilson's interval for the percentage of hits, where trials of one unit may go together.
 
     The number of trials is replaced by the number of independent ones that would give the
     variance seen between units, and by `most` at most.
@@ -59,7 +59,7 @@ def share_interval(hits: NDArray[Any], units: NDArray[Any], most: int) -> tuple[
     n = min(most, p * (1 - p) / variance) if variance > 0 else most
     centre = p + _Z**2 / (2 * n)
     half = _Z * (p * (1 - p) / n + (_Z / (2 * n)) ** 2) ** 0.5
-    return max((centre - half) / (1 + _Z**2 / n), 0), min((centre + half) / (1 + _Z**2 / n), 1)
+    return [100 * min(max(x / (1 + _Z**2 / n), 0), 1) for x in (centre - half, centre + half)]
 
 
 def mean_interval(values: Floats) -> tuple[float, float]:

@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
-from typing import BinaryIO
+from typing import Any, BinaryIO
 
 from jepalab.errors import InputError
 from jepalab.folders import AnyPath, check_unused, replacing
@@ -55,6 +55,12 @@ class Output:
     def write(self, data: bytes) -> None:
         with self.open() as file:
             file.write(data)
+
+    def write_array(self, array: Any) -> None:
+        import numpy as np  # `--help` and `research` do without it
+
+        with self.open() as file:
+            np.save(file, array)
 
 
 def output(path: AnyPath, suffixes: Sequence[str], force: bool, *inputs: object) -> Output:

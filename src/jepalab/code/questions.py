@@ -50,4 +50,4 @@ def at_cursor(name: str, text: str, line: int, column: int) -> Question:
 
 
 def _leading_name(text: str) -> str:
-    return re.findall(rf"\A{reader.NAME}*", text)[0] or ""
+    return str(re.findall(rf"\A{reader.NAME}*", text)[0])

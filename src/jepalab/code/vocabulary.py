@@ -1,10 +1,8 @@
 """Tokens and their ids. Every vocabulary starts with the 96 synthetic tokens, so ids are stable."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import cached_property
-from itertools import pairwise
-from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -86,19 +84,3 @@ def distinct(rows: Ids) -> tuple[Ids, NDArray[np.intp]]:
     """The different rows, and for each given row its place among them."""
     _, first, inverse = np.unique(digest(rows), return_index=True, return_inverse=True)
     return rows[first], inverse
-
-
-def pack_tokens(files: Sequence[Sequence[str]]) -> dict[str, NDArray[Any]]:
-    """Lists of tokens as arrays, for a stored run."""
-    tokens = [token for file in files for token in file]
-    return {
-        "text": np.frombuffer("".join(tokens).encode(), np.uint8),
-        "letters": np.array([*map(len, tokens)], np.int32),
-        "tokens": np.array([*map(len, files)], np.int32),
-    }
-
-
-def unpack_tokens(arrays: Mapping[str, NDArray[Any]]) -> list[list[str]]:
-    text = arrays["text"].tobytes().decode()
-    tokens = [text[a:b] for a, b in pairwise([0, *arrays["letters"].cumsum().tolist()])]
-    return [tokens[a:b] for a, b in pairwise([0, *arrays["tokens"].cumsum().tolist()])]

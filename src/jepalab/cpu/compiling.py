@@ -14,13 +14,39 @@ from pathlib import Path
 from typing import Any, cast
 
 import numba
-from numba.core import caching, codegen, serialize
+from numba.core import caching, codegen, compiler, serialize, types
 from numba.core.ccallback import CFunc
 
 from jepalab.caches import cache_folder, trim
 
+
+class _Unbuilt(codegen.JITCodeLibrary):
+    """Code that only goes into kernels, which are optimised and made machine code as a whole.
+
+    Numba would do both for every function too, and again at each level of its callers.
+    """
+
+    def _optimize_functions(self, ll_module: Any) -> None:
+        ll_module.data_layout = cast(Any, self)._codegen._data_layout
+
+    def _optimize_final_module(self) -> None:
+        own: Any = self
+        own._finalized = True
+        own._get_module_for_linking()  # it keeps this copy for the callers
+        own._finalized = False
+        for function in own._final_module.functions:
+            if not function.is_declaration:
+                function.linkage = "available_externally"
+
+
+class _InnerCompiler(compiler.Compiler):
+    def define_pipelines(self) -> Any:
+        self.state.library = _Unbuilt(self.state.targetctx.codegen(), "inner")
+        return super().define_pipelines()
+
+
 _OPTIONS: dict[str, Any] = {"error_model": "numpy", "no_cfunc_wrapper": True}
-_INNER: dict[str, Any] = _OPTIONS | {"no_cpython_wrapper": True}
+_INNER: dict[str, Any] = _OPTIONS | {"no_cpython_wrapper": True, "pipeline_class": _InnerCompiler}
 
 
 class _Cache(caching.FunctionCache):
@@ -92,7 +118,17 @@ def _cached(compiled: Any, function: Callable[..., Any]) -> Any:
 
 def inner[Function: Callable[..., Any]](function: Function) -> Function:
     """For a function that only kernels call."""
-    return cast(Function, numba.njit(fastmath={"contract"}, **_INNER)(function))
+    compiled: Any = numba.njit(fastmath={"contract"}, **_INNER)(function)
+    for_call = compiled.get_call_template
+    # Numba would compile it again for each constant that it is called with.
+    compiled.get_call_template = lambda given, named: for_call([*map(_general, given)], named)
+    return cast(Function, compiled)
+
+
+def _general(kind: Any) -> Any:
+    if isinstance(kind, types.Tuple):
+        return types.BaseTuple.from_types([*map(_general, kind)])
+    return types.unliteral(kind)
 
 
 def inlined[Function: Callable[..., Any]](function: Function) -> Function:

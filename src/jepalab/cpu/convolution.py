@@ -1,11 +1,8 @@
 """Convolution and its kernel's gradient, as one matrix product that reads patches where they lie.
 
-A few images at a time are copied into a padded buffer that stays in the cache. A factor's place in
-it is an offset for its row of the product plus one for its step of the sum. For a convolution the
-rows are places in the images and the steps are places in a patch; for the gradient they swap.
-
-The unit is a *word* of four bytes: one float32 or, if `paired`, two bfloat16 whose products one
-instruction adds. Arrays are flat, with channels last, and nothing here checks bounds.
+A few images at a time are copied into a padded buffer that stays in the cache. For a convolution
+the product's rows are places in the images and its steps are places in a patch; for the gradient
+they swap. Arrays are flat, with channels last, and nothing here checks bounds.
 """
 
 from typing import Any, NamedTuple
@@ -13,16 +10,21 @@ from typing import Any, NamedTuple
 import numpy as np
 from numba import uint32, uint64
 
-from jepalab.cpu.compiling import has_feature, inlined, inner
-from jepalab.cpu.lanes import add_products, load, store, zeros
+from jepalab.cpu.compiling import inlined, inner
+from jepalab.cpu.product import (
+    COLUMNS,
+    ROWS,
+    Flat,
+    address,
+    blank,
+    offsets,
+    paired_product,
+    plain_product,
+    rounded_up,
+)
 
-CAN_PAIR = has_feature("avx512bf16")
-_LANES = 16 if has_feature("avx512f") else 4  # a tile's sums must fit in the registers
-_LANES, _VECTORS = (8, 1) if has_feature("avx") and _LANES == 4 else (_LANES, 2)
-_ROWS, _COLUMNS = 8, _LANES * _VECTORS  # of a tile
 _PLACES = 256  # in the images that are worked on at once
-
-Flat = Any
+_SUMS = 2**15  # that are kept for them: with many outputs, fewer places fit in the cache
 
 
 class Shape(NamedTuple):
@@ -42,54 +44,6 @@ class Shape(NamedTuple):
     pool_width: int
     rectify: int
     paired: int
-
-
-def _product(paired: bool) -> Any:
-    @inlined
-    def added(sums: Any, address: int, factors: Any) -> Any:
-        first = add_products(sums[0], address, factors[0], paired)
-        return first, add_products(sums[1], address, factors[1], paired)
-
-    @inner
-    def product(rows: Flat, count: int, steps: Flat, length: int, panels: Flat, out: Flat) -> None:
-        """Set `out` [len(rows), width] to the first `count` rows' sums over `length` steps.
-
-        `rows` are addresses and `steps` offsets in bytes. `panels` is [tiles, len(steps), columns].
-        """
-        width = len(panels) // len(steps)
-        for column in range(0, width, _COLUMNS):
-            for row in range(0, count, _ROWS):
-                r0, r1, r2, r3 = rows[row], rows[row + 1], rows[row + 2], rows[row + 3]
-                r4, r5, r6, r7 = rows[row + 4], rows[row + 5], rows[row + 6], rows[row + 7]
-                a = b = c = d = e = f = g = h = zeros(_LANES), zeros(_LANES)
-                for step in range(length):
-                    at, place = steps[uint64(step)], column * len(steps) + step * _COLUMNS
-                    x = load(panels, place, _LANES), load(panels, place + _COLUMNS - _LANES, _LANES)
-                    a, b = added(a, r0 + at, x), added(b, r1 + at, x)
-                    c, d = added(c, r2 + at, x), added(d, r3 + at, x)
-                    e, f = added(e, r4 + at, x), added(f, r5 + at, x)
-                    g, h = added(g, r6 + at, x), added(h, r7 + at, x)
-                at = row * width + column
-                at = _put(
-                    out, _put(out, _put(out, _put(out, at, a, width), b, width), c, width), d, width
-                )
-                _put(
-                    out, _put(out, _put(out, _put(out, at, e, width), f, width), g, width), h, width
-                )
-
-    return product
-
-
-@inlined
-def _put(out: Flat, at: int, sums: Any, width: int) -> int:
-    store(out, at, sums[0])
-    if _VECTORS == 2:  # or else the second is never used, and is compiled away
-        store(out, at + _LANES, sums[1])
-    return at + width
-
-
-_plain_product = _product(False)
-_paired_product = _product(True) if CAN_PAIR else _plain_product
 
 
 @inlined
@@ -114,16 +68,11 @@ def _words(s: Shape, to: Flat, at: int, source: Flat, first: int, second: int, n
 @inlined
 def _set_step(s: Shape, panels: Flat, step: int, steps: int, source: Flat, a: int, b: int) -> None:
     """From rows a and b of `source` [rows, outputs]."""
-    for column in range(0, s.outputs, _COLUMNS):
-        at, second = column * steps + step * _COLUMNS, -1 if b < 0 else b * s.outputs + column
+    for column in range(0, s.outputs, COLUMNS):
+        at, second = column * steps + step * COLUMNS, -1 if b < 0 else b * s.outputs + column
         _words(
-            s, panels, at, source, a * s.outputs + column, second, min(_COLUMNS, s.outputs - column)
+            s, panels, at, source, a * s.outputs + column, second, min(COLUMNS, s.outputs - column)
         )
-
-
-@inlined
-def _rounded_up(n: int, unit: int) -> int:
-    return (n + unit - 1) // unit * unit
 
 
 @inlined
@@ -133,39 +82,19 @@ def _padded_sides(s: Shape) -> tuple[int, int]:
 
 
 @inner
-def _offsets(counts: Any, strides: Any, first: Any, unit: int) -> Flat:
-    """Of a grid with three axes, repeating `first` up to a multiple of `unit`."""
-    found, at = np.empty(_rounded_up(counts[0] * counts[1] * counts[2], unit), np.intp), 0
-    for i in range(counts[0]):
-        for j in range(counts[1]):
-            for k in range(counts[2]):
-                found[at], at = first + i * strides[0] + j * strides[1] + k * strides[2], at + 1
-    for rest in range(at, len(found)):
-        found[rest] = first
-    return found
-
-
-@inner
-def _zeros(count: int) -> Flat:
-    """Words that start on a cache line."""
-    found = np.zeros(count + 16, np.uint32)
-    skipped = -np.intp(found.ctypes.data) % 64 // 4
-    return found[skipped : skipped + count]
-
-
-@inner
 def convolve(s: Shape, x: Flat, kernel: Flat, bias: Flat, y: Flat, signs: Flat) -> None:
     """x and the kernel come as uint32 bits. `signs` gets a bit for each positive sum."""
     (height, width), size, each = _padded_sides(s), 4 >> s.paired, 1 + s.paired
     places, line, run = s.down * s.across, width * s.inputs, s.kernel_width * s.inputs
-    images, columns = min(max(_PLACES // places, 1), s.batch), _rounded_up(s.outputs, _COLUMNS)
-    buffer = _zeros(images * height * line // each + 2)
+    columns = rounded_up(s.outputs, COLUMNS)
+    images = min(max(min(_PLACES, max(_SUMS // columns, 64)) // places, 1), s.batch)
+    buffer = blank(images * height * line // each + 2)
     halves, pitch = buffer.view(np.uint16), (height * line * size, s.stride * line * size)
     strides = pitch[0], pitch[1], s.stride * s.inputs * size
-    rows = _offsets((images, s.down, s.across), strides, np.intp(buffer.ctypes.data), _ROWS)
+    rows = offsets((images, s.down, s.across), strides)
     words = (run + s.paired) // each  # an odd run reads one value more, and weighs it by 0
-    steps = _offsets((1, s.kernel_height, words), (0, line * size, 4), 0, 1)
-    panels, sums = _zeros(len(steps) * columns), _zeros(len(rows) * columns).view(np.float32)
+    steps = offsets((1, s.kernel_height, words), (0, line * size, 4))
+    panels, sums = blank(len(steps) * columns), blank((len(rows) + ROWS) * columns)
     for step in range(len(steps)):
         first = step // words * run + step % words * each
         second = first + 1 if step % words * each + 1 < run else -1
@@ -181,25 +110,26 @@ def convolve(s: Shape, x: Flat, kernel: Flat, bias: Flat, y: Flat, signs: Flat) 
                     halves[uint64(at) + i] = _half(x[uint64(source) + i])
             else:
                 _words(s, buffer, at, x, source, -1, length)
-        _multiply(s, rows, count * places, steps, len(steps), panels, sums)
-        _finish(s, sums, columns, start, count, bias, y, signs)
+        _multiply(s, rows, count * places, buffer, steps, len(steps), panels, sums)
+        finish(s, sums, columns, start, count, bias, y, signs)
 
 
-@inner
+@inlined
 def _multiply(
-    s: Shape, rows: Flat, count: int, steps: Flat, length: int, panels: Flat, out: Flat
+    s: Shape, rows: Flat, count: int, x: Flat, steps: Flat, length: int, panels: Flat, out: Flat
 ) -> None:
     if s.paired:
-        _paired_product(rows, count, steps, length, panels, out)
+        paired_product(rows, count, address(x), steps, (0, length), panels, out)
     else:
-        _plain_product(rows, count, steps, length, panels, out)
+        plain_product(rows, count, address(x), steps, (0, length), panels, out)
 
 
 @inner
-def _finish(
-    s: Shape, sums: Flat, columns: int, start: int, count: int, bias: Flat, y: Flat, signs: Flat
+def finish(
+    s: Shape, words: Flat, columns: int, start: int, count: int, bias: Flat, y: Flat, signs: Flat
 ) -> None:
-    down, across = s.down // s.pool_height, s.across // s.pool_width
+    """From the sums [count, down, across, columns] of images `start` on: bias, ReLU and pooling."""
+    down, across, sums = s.down // s.pool_height, s.across // s.pool_width, words.view(np.float32)
     floor, n = np.float32(0 if s.rectify else -np.inf), uint64(s.outputs)
     right, below = uint64(columns), uint64((s.pool_height - 1) * s.across * columns)
     for row in range(count * down):
@@ -250,18 +180,19 @@ def unpool(s: Shape, given: Flat, signs: Flat, found: Flat, of_bias: Flat) -> No
 
 
 @inner
-def kernel_gradient(s: Shape, x: Flat, given: Flat, found: Flat) -> None:
-    """x and the result's gradient come as uint32 bits. A pair is the same place in two images."""
+def kernel_gradient(s: Shape, x: Flat, given: Flat, out: Flat) -> None:
+    """All three come as uint32 bits. A pair is the same place in two images."""
     (height, width), each = _padded_sides(s), 1 + s.paired
     places, line, run = s.down * s.across, width * s.inputs, s.kernel_width * s.inputs
     slots = min(max(_PLACES // places, 1), (s.batch + s.paired) // each)
-    buffer, columns = _zeros(slots * height * line), _rounded_up(s.outputs, _COLUMNS)
-    rows = _offsets((1, s.kernel_height, run), (0, 4 * line, 4), np.intp(buffer.ctypes.data), _ROWS)
+    buffer, columns = blank(slots * height * line), rounded_up(s.outputs, COLUMNS)
+    rows = offsets((1, s.kernel_height, run), (0, 4 * line, 4))
     strides = 4 * height * line, 4 * s.stride * line, 4 * s.stride * s.inputs
-    steps = _offsets((slots, s.down, s.across), strides, 0, 1)
-    panels, length = _zeros(len(steps) * columns), s.width * s.inputs
-    part, size = 8 * _ROWS, s.kernel_height * run  # rows whose sums are added while in the cache
-    sums = _zeros(part * columns).view(np.float32)
+    steps = offsets((slots, s.down, s.across), strides)
+    panels, length = blank(len(steps) * columns), s.width * s.inputs
+    part, size = 8 * ROWS, s.kernel_height * run  # rows whose sums are added while in the cache
+    words = blank(part * columns)
+    sums, found = words.view(np.float32), out.view(np.float32)
     for i in range(uint64(size * s.outputs)):
         found[i] = 0
 
@@ -282,7 +213,7 @@ def kernel_gradient(s: Shape, x: Flat, given: Flat, found: Flat) -> None:
                 _set_step(s, panels, slot * places + place, len(steps), given, first, second)
         for first in range(0, size, part):
             some = min(part, size - first)
-            _multiply(s, rows[first:], some, steps, count * places, panels, sums)
+            _multiply(s, rows[first:], some, buffer, steps, count * places, panels, words)
             for row in range(some):
                 to, source = uint64((first + row) * s.outputs), uint64(row * columns)
                 for i in range(uint64(s.outputs)):

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 from numba.np.numpy_support import carray
 
+from jepalab.cpu import winograd
 from jepalab.cpu.compiling import inlined
 from jepalab.cpu.convolution import Shape, convolve, kernel_gradient, unpool
 from jepalab.cpu.lanes import pointer
@@ -57,9 +58,14 @@ def handler(major: int, minor: int) -> Any:
                 _array(frame, _ARGUMENTS, 3, np.float32),
                 _array(frame, _RESULTS, 1, np.int8),
             )
-            convolve(shape, x, other, bias, result, signs)
+            if winograd.applies(shape):
+                winograd.convolve(shape, x, other, bias, result, signs)
+            else:
+                convolve(shape, x, other, bias, result, signs)
+        elif n[16] == KERNEL_GRADIENT and winograd.applies(shape):
+            winograd.kernel_gradient(shape, x, other, _array(frame, _RESULTS, 0, np.uint32))
         elif n[16] == KERNEL_GRADIENT:
-            kernel_gradient(shape, x, other, result)
+            kernel_gradient(shape, x, other, _array(frame, _RESULTS, 0, np.uint32))
         else:
             given, signs = (
                 _array(frame, _ARGUMENTS, 1, np.float32),

@@ -1,1 +1,1 @@
-"""JEPAs on users' own series and images."""
+"""JEPAs on users' own series, images and episodes."""

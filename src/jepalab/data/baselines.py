@@ -40,6 +40,6 @@ def pca(sample: Floats) -> Encode:
 
 
 def statistics(x: Floats) -> Floats:
-    """For each channel of a series: its mean, its log deviation, and its log spectrum in bands."""
+    """For each channel of a series: its mean, its log variance, and its log spectrum in bands."""
     bands = min(_MOST_BANDS, _MOST_VALUES // x.shape[2])
     return np.concatenate([x.mean(axis=1), log_spectra(np, x, bands)], axis=1)

@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 from jepalab.arrays import Floats
 from jepalab.data.items import Indices, Layout
 from jepalab.nn.backend import Array
-from jepalab.training.loop import Batches, Blocks
+from jepalab.training.loop import Batches, Blocks, block_shape
 
 PATCH = 6  # the side of the largest patches whose covariance is known
 _SAMPLE_VALUES, _SAMPLE_PATCHES = 2**20, 2**14  # that statistics are taken from
@@ -57,8 +57,7 @@ class Problem:
 def fit_problem(layout: Layout, inputs: NDArray[Any], chosen: Indices) -> Problem:
     """From the `chosen` inputs."""
     rng = np.random.default_rng(0)
-    sample = inputs[rng.permutation(chosen)[: max(_SAMPLE_VALUES // inputs[0].size, 64)]]
-    mean, scale = np.array([_moments(x) for x in np.moveaxis(sample, -1, 0)]).T.copy()
+    sample, (mean, scale) = _sample(rng, inputs, chosen)
     problem = Problem(layout, mean, scale, np.zeros((0, 0)))
     if layout.kind == "series":
         return problem
@@ -68,6 +67,18 @@ def fit_problem(layout: Layout, inputs: NDArray[Any], chosen: Indices) -> Proble
     places = (rng.integers(side, size=_SAMPLE_PATCHES) for side in squares.shape[:3])
     patches = np.moveaxis(squares[*places], 1, -1).reshape(_SAMPLE_PATCHES, -1)
     return Problem(layout, mean, scale, patches.T @ patches / len(patches))
+
+
+def channel_scale(inputs: NDArray[Any]) -> Floats:
+    return np.asarray(_sample(np.random.default_rng(0), inputs, np.arange(len(inputs)))[1][1])
+
+
+def _sample(
+    rng: np.random.Generator, inputs: NDArray[Any], chosen: Indices
+) -> tuple[NDArray[Any], Floats]:
+    """Some of the chosen inputs, and their channels' means and spreads [2, channels]."""
+    sample = inputs[rng.permutation(chosen)[: max(_SAMPLE_VALUES // inputs[0].size, 64)]]
+    return sample, np.array([_moments(x) for x in np.moveaxis(sample, -1, 0)]).T.copy()
 
 
 def _moments(channel: NDArray[Any]) -> tuple[float, float]:
@@ -92,7 +103,7 @@ def draws(
     """Random batches of the `chosen` inputs. `resident` has them all, standardised, on a GPU."""
     room = _BLOCK_VALUES if resident is None else _GPU_BLOCK_VALUES
     steps = int(np.clip(room // (batch * inputs[0].size), 1, _BLOCK_STEPS))
-    shape = (steps, shards, batch // shards) if shards else (steps, batch)
+    shape = block_shape(steps, batch, shards)
 
     def block(number: int) -> Batch:
         rng = np.random.default_rng([seed, 2, number])

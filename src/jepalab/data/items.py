@@ -15,7 +15,6 @@ Origin = dict[str, Any]  # `file`, and `index` in an array or the rows `start` a
 
 MIN_SIDE = 8  # rows of a series, or pixels
 MAX_SIZE, MAX_WINDOW, MAX_ITEMS = 256, 100_000_000, 2_000_000
-MAX_FRAMES = 5_000_000  # of all episodes together
 
 
 @dataclass(frozen=True)

@@ -6,19 +6,21 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
+from jepalab import runs
 from jepalab.arguments import checked, plain_arguments
 from jepalab.data import wording
+from jepalab.data.base import DataTask
 from jepalab.data.episodes import wording as episode_wording
 from jepalab.data.episodes.reading import holds_episodes
 from jepalab.data.episodes.task import EpisodeTask
 from jepalab.data.items import Reading
 from jepalab.data.reading.sources import Data, is_code, paths_in
-from jepalab.data.task import ItemTask, task_on
+from jepalab.data.task import task_on
 from jepalab.errors import InputError
 from jepalab.folders import AnyPath
 from jepalab.training import results, trainer
 from jepalab.training.fitting import Watch
-from jepalab.training.stored import Run, open_run
+from jepalab.training.stored import Run, load
 from jepalab.training.task import Record, Task
 
 
@@ -58,6 +60,10 @@ def train(
     paths, in_memory = paths_in(data), _is_in_memory(data)
     if in_memory and task:
         raise InputError("a task reads its own data; give it paths, not arrays")
+    if reading != Reading() and not (in_memory or paths or resume):
+        raise InputError("the options for reading series and images need data to read")
+    if reading != Reading() and resume:
+        _check_unchanged(out := trainer.run_to_resume(out), reading)
     if in_memory or (paths and not resume and _is_for_items(paths, task, reading)):
         task, paths = _task_on(data, reading), []
     budget: Record = {"seconds": seconds, "steps": steps, "seed": seed, "seeds": seeds}
@@ -83,12 +89,20 @@ def task_class(
     return type(_task_on(paths, reading)) if paths and _is_for_items(paths, task, reading) else None
 
 
+def _check_unchanged(folder: Path, reading: Reading) -> None:
+    record = runs.read_record(folder)
+    kept = Reading(**record.get("reading", {"size": record.get("size")}))
+    for key, value in vars(reading).items():
+        if value and value != getattr(kept, key):
+            raise InputError(f"{folder} began without this `{key}=`; resuming cannot change it")
+
+
 def _task_on(data: Data, reading: Reading) -> Task:
     if not holds_episodes(data):
         return task_on(data, reading)
     if reading != Reading(size=reading.size):
         raise InputError("of the options for reading data, episodes take only `size=`")
-    return EpisodeTask(data, reading.size)
+    return EpisodeTask(data, reading)
 
 
 def _is_for_items(paths: Sequence[Path], task: object, reading: Reading) -> bool:
@@ -106,8 +120,8 @@ def evaluate(
     started, data = time.perf_counter(), [] if data is None else data
     if not _is_in_memory(data):
         return results.evaluate(run, paths_in(data), backend=backend, trust=trust)
-    run = run if isinstance(run, Run) else open_run(Path(run), backend, trust)
-    if not isinstance(run.task, ItemTask | EpisodeTask):
+    run = load(run, backend, trust)
+    if not isinstance(run.task, DataTask):
         raise InputError(f"{run.folder} reads its data from files; give paths, not arrays")
     return results.result(replace(run, task=run.task.scoring_on(data, run.folder)), started, True)
 

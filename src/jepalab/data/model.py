@@ -53,9 +53,8 @@ class Embedder(Model):
 
 def encoder(model: Predictor) -> Encode:
     def encode(inputs: Floats) -> Floats:
-        if (found := model.call("embed", inputs)[0]).ndim != 2 or not 0 < found.shape[
-            1
-        ] <= MAX_SIZE:
+        found = model.call("embed", inputs)[0]
+        if found.ndim != 2 or not 0 < found.shape[1] <= MAX_SIZE:
             raise InputError(
                 f"`embed` must give up to {MAX_SIZE:,} values for an input, not {found.shape[1:]}"
             )
@@ -74,6 +73,7 @@ def embedded(
     """Of the chosen items, in rising order. An item of several inputs gets their mean."""
     places = items.inputs_of(chosen)
     owner = np.searchsorted(chosen, items.owner[places])
+    counts = np.bincount(owner)
     found, step = (
         np.empty(0, np.float32),
         min(_CHUNK_VALUES // items.inputs[0].size + 1, _CHUNK_INPUTS),
@@ -89,5 +89,5 @@ def embedded(
             found[part] = rows
         else:
             owners, starts = np.unique(owner[part], return_index=True)
-            found[owners] += np.add.reduceat(rows, starts) / np.bincount(owner)[owners, None]
+            found[owners] += np.add.reduceat(rows, starts) / counts[owners, None]
     return found

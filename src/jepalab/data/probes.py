@@ -88,9 +88,13 @@ class Classifier:
 
     def strangeness(self, x: Floats) -> Floats:
         """How far each row is from the examples' mean, over the farthest of them."""
+        mean, spread, farthest = self._reach
+        return np.asarray(np.linalg.norm((x - mean) / spread, axis=1) / (farthest + 1e-30))
+
+    @cached_property
+    def _reach(self) -> tuple[Floats, Floats, float]:
         mean, spread = standardiser(self._examples)
-        own, given = (np.linalg.norm((x - mean) / spread, axis=1) for x in (self._examples, x))
-        return np.asarray(given / (own.max() + 1e-30))
+        return mean, spread, np.linalg.norm((self._examples - mean) / spread, axis=1).max()
 
     @cached_property
     def _sharpness(self) -> float:

@@ -75,8 +75,8 @@ def by_halves(encode: Encode, problem: Problem, known: Part, asked: Part) -> Ite
 
 
 def _percent(hits: np.ndarray, asked: Part) -> tuple[float, list[float]]:
-    ends = measures.share_interval(hits, asked.units[asked.chosen], len(hits))
-    return 100 * float(hits.mean()), [100 * end for end in ends]
+    ends = measures.percent_interval(hits, asked.units[asked.chosen], len(hits))
+    return 100 * float(hits.mean()), ends
 
 
 def _states(encode: Encode, problem: Problem, *parts: Part) -> dict[str, float]:

@@ -12,7 +12,8 @@ import numpy as np
 
 from jepalab import measures
 from jepalab.data import baselines, examples, probes, scoring, splits, wording
-from jepalab.data.batches import Problem, draws, fit_problem
+from jepalab.data.base import DataTask
+from jepalab.data.batches import Problem, channel_scale, draws, fit_problem
 from jepalab.data.copies import Likeness
 from jepalab.data.items import Items, Layout, Names, Reading
 from jepalab.data.model import Embedder, embedded, encoder
@@ -34,25 +35,14 @@ _CURVE_SHARE = 4  # a point of the learning curve embeds as many training items,
 log = logging.getLogger(__name__)
 
 
-class ItemTask(Task):
-    """It reads its data when that is first needed, so a run opens and embeds without any."""
-
+class ItemTask(DataTask[Part]):
     kind = "data"
     functions = ("embed",)
     form: ClassVar[str]  # "images" or "series"
     open_modules = ("jepalab.nn", "jepalab.data.batches")
     whole_curve = False  # its probe is fitted to fewer items
-    trained_on = ""
     most_labels = scoring.QUICK_LABELS
-
-    def __init__(
-        self, data: Data = (), reading: Reading | None = None, sealed: bool = False
-    ) -> None:
-        """`sealed` holds out a test split as well."""
-        super().__init__(paths_in(data))
-        self.data, self.reading, self.sealed = data, reading or Reading(), sealed
-        self._fitted: Problem | None = None
-        self._plain: dict[str, dict[str, dict[str, float]]] = {}
+    _fitted: Problem | None
 
     @classmethod
     def preset(cls) -> str:
@@ -60,33 +50,22 @@ class ItemTask(Task):
 
     @cached_property
     def sources(self) -> Sources:
-        if not self.paths and isinstance(self.data, list) and not self.data:
-            raise InputError("this run was trained on data in memory; give that or other data")
-        if gone := [path for path in self.paths if self.trained_on and not path.exists()]:
-            raise InputError(f"this run's data is no longer at {gone[0]}; give the DATA")
         return find(self.data, self.reading)
 
     @cached_property
     def items(self) -> Items:
-        found = read(self.sources, self.reading)
-        if self.trained_on not in ("", found.digest):
-            raise InputError(
-                f"{self.sources.name} is not the data that this run was trained on; to score on"
-                " it as it is now, give it to `eval`"
-            )
-        return found
+        return self.own_data(lambda: read(self.sources, self.reading))
 
-    @cached_property
-    def digest(self) -> str:
-        return self.trained_on or self.items.digest
+    @property
+    def content(self) -> Items:
+        return self.items
 
-    @cached_property
-    def parts(self) -> dict[str, Part]:
-        scale = fit_problem(
-            self.items.layout, self.items.inputs, np.arange(len(self.items.inputs))
-        ).scale
-        names = ["test", "validation"] if self.sealed else ["validation"]
-        return splits.split(self.items, Likeness([self.items], scale), names)
+    def split(self, held_out: list[str]) -> dict[str, Part]:
+        scale = channel_scale(self.items.inputs)
+        return splits.split(self.items, Likeness([self.items], scale), held_out)
+
+    def anonymous(self, part: Part) -> Part:
+        return splits.whole(part.items.anonymous(part.chosen))
 
     def problem(self) -> Problem:
         if self._fitted is None:
@@ -127,6 +106,10 @@ class ItemTask(Task):
     def score(self, model: Predictor, split: str, limit: int | None = None) -> ItemScore:
         parts = (x.sample(limit // _CURVE_SHARE) if limit else x for x in self.compared(split))
         return self.measure(encoder(model), *parts)
+
+    @cached_property
+    def _plain(self) -> dict[str, dict[str, dict[str, float]]]:
+        return {}
 
     def plain_scores(self, split: str) -> dict[str, dict[str, float]]:
         """All the scores of each baseline."""
@@ -199,21 +182,9 @@ class ItemTask(Task):
         )
         return task
 
-    @property
-    def can_score(self) -> bool:
-        try:
-            return bool(self.items)
-        except InputError:
-            return False
-
     def borrow(self, other: Task) -> None:
-        if isinstance(other, ItemTask) and self.identity == other.identity and other.can_score:
+        if self.can_borrow(other):
             self.items, self.parts, self._plain = other.items, other.parts, other._plain
-
-    def resumed(self, paths: Sequence[Path], folder: Path) -> Self:
-        if paths:
-            self.data, self.paths = paths, [path.resolve() for path in paths]
-        return self.check_data(self.items.digest)
 
     def scoring_on(self, paths: Data, folder: Path) -> Any:
         """The probe is fitted to the run's own data if it can be, and else to a part of this."""
@@ -241,10 +212,6 @@ class ItemTask(Task):
         other.parts = {"training": splits.whole(self.items), "validation": asked}
         return other
 
-    @property
-    def identity(self) -> object:
-        return self.name, self.digest, self.sealed
-
     # A research workspace
 
     @classmethod
@@ -252,27 +219,9 @@ class ItemTask(Task):
         (task := cls(paths, Reading(**reading), sealed=True)).compared("test")
         return {task.digest: "all"}
 
-    @classmethod
-    def from_copy(
-        cls, paths: Sequence[Path], folder: Path, splits: Mapping[str, str], **reading: Any
-    ) -> Self:
-        return cls(paths, Reading(**reading), sealed=True).check_data(*splits)
-
-    def only(self, *splits: str) -> Self:
-        problem, twin = self.problem(), type(self)()
-        twin._fitted, twin.fitting_seconds = problem, self.fitting_seconds
-        twin.parts = {name: self.parts[name] for name in splits}
-        if splits == ("training",):  # for the recipe's process, which is told no labels
-            twin.parts["training"] = _anonymous(self.parts["training"])
-        return twin
-
     def examples(self) -> str:
         part = self.compared("validation")[1].sample(200)
         return "".join(f"{wording.name_of(part.items.origins[index])}\n" for index in part.chosen)
-
-
-def _anonymous(part: Part) -> Part:
-    return splits.whole(part.items.anonymous(part.chosen))
 
 
 class Labelled(ItemTask):

@@ -54,8 +54,7 @@ def embed(
         items = model.read(data, reading)
         embeddings, origins = model.embed_items(items), items.origins
     if target:
-        with target.open() as file:
-            np.save(file, embeddings)
+        target.write_array(embeddings)
     return embeddings, origins
 
 

@@ -34,7 +34,8 @@ def name_of(origin: Result) -> str:
 def exhibit(result: Result) -> Exhibit:
     rows = [{"name": "this run"} | {key: result.get(key) for key in _HEADINGS}]
     for who, name in _BASELINES.items():
-        if any((own := {key: result.get(f"{who}_{key}") for key in _HEADINGS}).values()):
+        own = {key: result.get(f"{who}_{key}") for key in _HEADINGS}
+        if any(x is not None for x in own.values()):
             rows.append({"name": name} | own)
     columns = {"name": "embedding"} | _HEADINGS
     columns["probe_acc_pct"] = columns["probe_acc_pct"].format(result["probe_items"])
@@ -46,8 +47,7 @@ def verdict(result: Result) -> str:
     """Of one run, or of the mean over seeds."""
     if result["collapsed"]:
         return COLLAPSED
-    key, runs = _main(result), result.get("seeds", [result])
-    low, high = (sum(x["intervals"][key][end] for x in runs) / len(runs) for end in (0, 1))
+    low, high = mean_interval(result, key := _main(result))
     rival, theirs = _best(result, key)
     rank = "better than" if high < theirs else "at least " * (theirs > result[key]) + "as good as"
     said = f"A plain baseline is {rank} this model"
@@ -66,6 +66,11 @@ def verdict(result: Result) -> str:
     if result["held_out_is_known"]:
         return f"These scores prove little: each held-out item has a near copy in training. {text}"
     return text
+
+
+def mean_interval(result: Result, key: str) -> list[float]:
+    runs = result.get("seeds", [result])
+    return [sum(x["intervals"][key][end] for x in runs) / len(runs) for end in (0, 1)]
 
 
 def _main(result: Result) -> str:

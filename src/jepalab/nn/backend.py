@@ -48,6 +48,9 @@ class Backend(Protocol):
         The shards may be computed side by side; the result does not depend on that.
         """
 
+    def each(self, function: Callable[[Array], Array], arrays: Sequence[Array]) -> list[Array]:
+        """`function` of each array, which keeps its shape. The devices of a step share the work."""
+
     def vmap(self, function: Callable[..., Tree]) -> Callable[..., Tree]:
         """Map over the first axis of every argument."""
 

@@ -6,6 +6,7 @@ import re
 import warnings
 from collections.abc import Callable, Sequence
 from contextvars import ContextVar
+from functools import partial
 from operator import itemgetter
 from pathlib import Path
 from typing import Any
@@ -78,6 +79,24 @@ class JaxBackend:
             return rebuild(jax.lax.pmean(flat, _AXIS))
 
         return mean
+
+    def each(self, function: Callable[[Array], Array], arrays: Sequence[Array]) -> list[Array]:
+        if (devices := _DEVICES.get()) <= 1 or not arrays:
+            return list(map(function, arrays))
+        loads, owners = np.zeros(devices), {}
+        for at in np.argsort([-x.size for x in arrays]):  # to the device with the least so far
+            owners[at] = loads.argmin()
+            loads[owners[at]] += arrays[at].size + min(arrays[at].shape) ** 3 / 32
+
+        def part(device: int) -> Array:
+            own = (owners[at] == device for at in range(len(arrays)))
+            found = [
+                function(x) if y else jnp.zeros_like(x) for x, y in zip(arrays, own, strict=True)
+            ]
+            return ravel_pytree(found)[0]
+
+        flat = jax.lax.switch(jax.lax.axis_index(_AXIS), [partial(part, n) for n in range(devices)])
+        return list(ravel_pytree(arrays)[1](jax.lax.psum(flat, _AXIS)))
 
     def vmap(self, function: Callable[..., Tree]) -> Callable[..., Tree]:
         def mapped(*arguments: Tree) -> Tree:
@@ -160,13 +179,15 @@ class JaxBackend:
         return jax.random.split(key, count)
 
     def matmul(self, x: Array, matrix: Array) -> Array:
-        if self.device != "cpu":
-            return x @ matrix
+        if not self._rounds_on_cpu():
+            return (x.reshape(-1, x.shape[-1]) @ matrix).reshape(*x.shape[:-1], -1)
         return self.conv(x.reshape(-1, 1, x.shape[-1]), matrix[None]).reshape(*x.shape[:-1], -1)
 
     def large_matmul(self, x: Array, matrix: Array) -> Array:
-        may_round = self.device == "cpu" and _DEVICES.get() and has_bfloat16()
-        return _rounded_product(x, matrix) if may_round else x @ matrix
+        return _rounded_product(x, matrix) if self._rounds_on_cpu() else x @ matrix
+
+    def _rounds_on_cpu(self) -> bool:
+        return self.device == "cpu" and bool(_DEVICES.get()) and has_bfloat16()
 
     def exact_matmul(self, a: Array, b: Array) -> Array:
         return jnp.matmul(a, b, precision="highest")

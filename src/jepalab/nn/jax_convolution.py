@@ -10,8 +10,9 @@ import jax.numpy as jnp
 import numpy as np
 
 from jepalab.cpu.compiling import c_function
-from jepalab.cpu.convolution import CAN_PAIR, Shape
+from jepalab.cpu.convolution import Shape
 from jepalab.cpu.handler import CONVOLVE, KERNEL_GRADIENT, UNPOOL, handler
+from jepalab.cpu.product import CAN_PAIR
 from jepalab.nn.backend import Array, margins
 
 _TARGET = "jepalab_convolution"

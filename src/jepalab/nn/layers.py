@@ -55,6 +55,11 @@ def init_conv(rng: np.random.Generator, *shape: int) -> Tree:
     return {"kernel": kernel, "bias": np.zeros(shape[-1], np.float32)}
 
 
+def _silu(be: Backend, x: Array) -> Array:
+    half = 0.5 * x
+    return half * (1 + be.xp.tanh(half))
+
+
 def init_dense(rng: np.random.Generator, inputs: int, outputs: int, gain: float = 1.0) -> Tree:
     """A matrix and a bias, for `dense_net`."""
     return {"matrix": linear(rng, inputs, outputs, gain), "bias": np.zeros(outputs, np.float32)}
@@ -63,8 +68,7 @@ def init_dense(rng: np.random.Generator, inputs: int, outputs: int, gain: float 
 def dense_net(be: Backend, layers: list[Tree], x: Array) -> Array:
     """Layers from `init_dense` on [..., inputs], with SiLU between them."""
     for layer in layers[:-1]:
-        half = 0.5 * (be.matmul(x, layer["matrix"]) + layer["bias"])
-        x = half * (1 + be.xp.tanh(half))
+        x = _silu(be, be.matmul(x, layer["matrix"]) + layer["bias"])
     return be.exact_matmul(x, layers[-1]["matrix"]) + layers[-1]["bias"]
 
 
@@ -84,9 +88,7 @@ def init_gated_block(rng: np.random.Generator, width: int, hidden: int) -> Tree:
 def gated_block(be: Backend, weights: Tree, x: Array) -> Array:
     """A residual SwiGLU block on [..., width]."""
     normed = be.rms_norm(x)
-    half = 0.5 * (normed @ weights["gate"])
-    silu = half * (1 + be.xp.tanh(half))
-    return x + (silu * (normed @ weights["up"])) @ weights["down"]
+    return x + (_silu(be, normed @ weights["gate"]) * (normed @ weights["up"])) @ weights["down"]
 
 
 def init_transformer_block(rng: np.random.Generator, width: int, hidden: int) -> Tree:

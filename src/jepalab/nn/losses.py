@@ -40,10 +40,14 @@ def info_nce(
 
 def cross_entropy(be: Backend, logits: Array, answer: Array) -> Array:
     """The mean surprise at `answer` [batch] under a softmax of logits [batch, choices]."""
+    return _surprises(be, logits, answer).mean()
+
+
+def _surprises(be: Backend, logits: Array, answer: Array) -> Array:
     xp = be.xp
     logits = logits - be.stop_gradient(logits.max(axis=-1, keepdims=True))
     chosen = (logits * (xp.arange(logits.shape[-1]) == answer[:, None])).sum(axis=-1)
-    return (xp.log(xp.exp(logits).sum(axis=-1)) - chosen).mean()
+    return xp.log(xp.exp(logits).sum(axis=-1)) - chosen
 
 
 def other_views(be: Backend, predictions: Array, targets: Array, sharpness: float) -> Array:
@@ -66,9 +70,6 @@ def nearest(be: Backend, guesses: Array, targets: Array, counts: Array, sharpnes
 
     `counts` [batch] is 1, or 0 for a row that is left out.
     """
-    xp = be.xp
     logits = 2 * be.exact_matmul(guesses, targets.T) - (targets * targets).sum(axis=1)
     logits = sharpness * logits - 1e9 * (1 - counts)
-    logits = logits - be.stop_gradient(logits.max(axis=1, keepdims=True))
-    own = (logits * xp.eye(len(logits))).sum(axis=1)
-    return ((xp.log(xp.exp(logits).sum(axis=1)) - own) * counts).sum() / counts.sum()
+    return (_surprises(be, logits, be.xp.arange(len(logits))) * counts).sum() / counts.sum()

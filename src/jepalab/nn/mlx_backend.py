@@ -1,7 +1,7 @@
 """The MLX backend."""
 
 import os
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from operator import itemgetter
 
 import mlx.core as mx
@@ -56,6 +56,9 @@ class MlxBackend:
             return tree_map(lambda *x: sum(x) / count, *(function(weights, x) for x in parts))
 
         return self.value_and_grad(mean)
+
+    def each(self, function: Callable[[Array], Array], arrays: Sequence[Array]) -> list[Array]:
+        return list(map(function, arrays))
 
     def vmap(self, function: Callable[..., Tree]) -> Callable[..., Tree]:
         def mapped(*arguments: Tree) -> Tree:

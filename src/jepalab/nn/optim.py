@@ -2,11 +2,13 @@
 
 import math
 from collections.abc import Callable
+from functools import partial
+from itertools import chain
 
 import numpy as np
 
 from jepalab.nn.backend import Array, Backend, Tree
-from jepalab.nn.tree import map_with_path, tree_map
+from jepalab.nn.tree import flatten, map_with_path, tree_map
 
 _MOMENTUM, _VECTOR_RATE = 0.9, 0.07
 _MOST_COLUMNS = 128  # orthogonalised together; the cost grows with their cube
@@ -68,20 +70,28 @@ def muon(
     far fewer steps than with AdamW. A vector moves by a set share of the rate.
     """
     momentum = tree_map(lambda m, g: _MOMENTUM * m + g, momentum, gradients)
+    ahead = tree_map(lambda m, g: _MOMENTUM * m + g, momentum, gradients)
+    blocks = {path: _blocks(x) for path, x in flatten(ahead).items() if x.ndim >= 2}
+    done = iter(be.each(partial(_orthogonalised, be), [*chain(*blocks.values())]))
+    matrices = {
+        path: be.xp.concatenate([next(done) for _ in x], axis=1) for path, x in blocks.items()
+    }
 
-    def move(weight: Array, m: Array, g: Array) -> Array:
-        ahead = _MOMENTUM * m + g
+    def move(path: str, weight: Array, x: Array) -> Array:
         if weight.ndim < 2:
-            return weight - _VECTOR_RATE * rate * be.rms_norm(ahead.reshape(-1), 1e-24).reshape(
-                weight.shape
-            )
-        inputs, outputs = (ahead := ahead.reshape(-1, weight.shape[-1])).shape
-        step = outputs if inputs <= _MOST_COLUMNS else _MOST_COLUMNS
-        blocks = [_orthogonalised(be, ahead[:, at : at + step]) for at in range(0, outputs, step)]
-        direction = be.xp.concatenate(blocks, axis=1).reshape(weight.shape)
+            direction = be.rms_norm(x.reshape(-1), 1e-24).reshape(weight.shape)
+            return weight - _VECTOR_RATE * rate * direction
+        (inputs, outputs), direction = matrices[path].shape, matrices[path].reshape(weight.shape)
         return weight * (1 - rate * decay) - rate * max(outputs / inputs, 1) ** 0.5 * direction
 
-    return tree_map(move, weights, momentum, gradients), momentum
+    return map_with_path(move, weights, ahead), momentum
+
+
+def _blocks(kernel: Array) -> list[Array]:
+    """As a matrix [inputs, outputs], cut into the parts that are orthogonalised."""
+    inputs, outputs = (matrix := kernel.reshape(-1, kernel.shape[-1])).shape
+    step = outputs if inputs <= _MOST_COLUMNS else _MOST_COLUMNS
+    return [matrix[:, at : at + step] for at in range(0, outputs, step)]
 
 
 def _orthogonalised(be: Backend, matrix: Array) -> Array:

@@ -10,6 +10,8 @@ import numpy as np
 
 from jepalab.nn.backend import Array
 
+_FEW_CHANNELS = 16
+
 
 def grid_means(xp: Any, x: Array, cells: int) -> Array:
     """Means around `cells` evenly spaced places on each side: [n, cells ** sides * channels].
@@ -24,8 +26,13 @@ def grid_means(xp: Any, x: Array, cells: int) -> Array:
         return np.ones((count, side)) * near / np.sum(np.ones(side) * near, -1, keepdims=True)
 
     matrix = xp.array(reduce(np.kron, map(weights, x.shape[1:-1])).astype(np.float32))
-    matrix = xp.broadcast_to(matrix, (len(x), *matrix.shape))  # or XLA would transpose all of x
-    return (matrix @ x.reshape(len(x), -1, x.shape[-1])).reshape(len(x), -1)
+    n, x = len(x), x.reshape(len(x), -1, x.shape[-1])
+    # Three forms of one product, since XLA is slow with a matrix of few rows or few columns.
+    if len(matrix) == 1:
+        return x.mean(axis=1)
+    if x.shape[2] < _FEW_CHANNELS:
+        return (x.swapaxes(1, 2) @ matrix.T).swapaxes(1, 2).reshape(n, -1)
+    return (xp.broadcast_to(matrix, (n, *matrix.shape)) @ x).reshape(n, -1)
 
 
 def log_spectra(xp: Any, x: Array, bands: int) -> Array:

@@ -154,6 +154,9 @@ def _comparison(runs: Sequence[Run], standings: Sequence[Standing]) -> Chapter:
     verdict, exhibits = compare(dict(zip(names, standings, strict=True)))
     sections = list(map(Section.of, exhibits))
     is_shared = len({run.task.identity for run in runs}) == 1 and runs[0].task.whole_curve
-    labelled = {name[-24:].lstrip("_"): run for name, run in zip(names, runs, strict=True)}
+    short = [name[-24:].lstrip("_") for name in names]  # a legend leaves out what starts with _
+    if len(set(short)) < len(short):
+        short = [f"{number}: {name}" for number, name in enumerate(short, 1)]
+    labelled = dict(zip(short, runs, strict=True))
     _curves(sections[-1], labelled, standings[0].baselines if is_shared else {})
     return Chapter(f"{len(runs)} trained runs", verdict, sections)

@@ -5,7 +5,7 @@ import re
 from dataclasses import dataclass, field
 from typing import Any
 
-from jepalab.words import decimals
+from jepalab.words import brief, decimals
 
 HEADER = "commit\tscore\tmemory_mb\tstatus\tdescription\teffect\tinterval\n"
 
@@ -102,5 +102,4 @@ def plan_lines(plan: str) -> list[str]:
 
 
 def describe(plan: str) -> str:
-    first = next(iter(plan_lines(plan)), "(no plan)")
-    return first if len(first) <= 100 else first[:99] + "…"
+    return brief(next(iter(plan_lines(plan)), "(no plan)"), 100)

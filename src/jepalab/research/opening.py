@@ -37,6 +37,6 @@ def open_workspace(folder: AnyPath, test: str | None = None) -> Workspace:
         return ScriptWorkspace(git, root, settings)
     if test:
         raise InputError("`test=` is for a script; a recipe's task has its own test data")
-    from jepalab.research.recipes.workspace import RecipeWorkspace  # it loads the trainer
+    from jepalab.research.recipes.workspace import RecipeWorkspace
 
     return RecipeWorkspace(git, root, settings)

@@ -1,7 +1,8 @@
 """A program that runs one command and sees that nothing it started is left afterwards.
 
 It is a process of its own so that it outlives jepalab, however that ends. Its arguments are the
-reading end of a pipe that closes when the command must stop, and the command as JSON.
+reading end of a pipe and the command as JSON. It stops the command when the pipe gets a byte or
+closes.
 """
 
 import contextlib

@@ -63,8 +63,7 @@ def encode(
         touched |= count_between(channel.filled, starts, starts + size) > 0
     flat = codes.reshape(len(starts), -1)
     if target:
-        with target.open() as file:
-            np.save(file, flat)
+        target.write_array(flat)
     return series.describe() | {
         "codes": flat,
         "windows": len(flat),

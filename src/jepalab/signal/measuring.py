@@ -4,8 +4,6 @@ from collections.abc import Callable, Sequence
 from functools import wraps
 from typing import TYPE_CHECKING, Any
 
-import numpy as np
-
 from jepalab import runs
 from jepalab.arguments import checked
 from jepalab.cube.experiments import compression as decoding, filtering, prediction
@@ -20,7 +18,7 @@ Meter = Callable[..., dict[str, Any]]
 
 
 def recording(name: str, channels: list[Channel]) -> Recording:
-    return Recording(name, [np.where(one.filled, np.nan, one.values) for one in channels])
+    return Recording(name, [one.measured for one in channels])
 
 
 def _with_data(meter: Meter) -> Meter:

@@ -60,7 +60,7 @@ def anomalies(
     for row, channel in enumerate([*shown, None]):
         axes = figure.add_subplot(grid[row], sharex=first)
         first = first or axes
-        _trace(axes, at, np.where(channel.filled, np.nan, channel.values) if channel else scores)
+        _trace(axes, at, channel.measured if channel else scores)
         _tidy(axes, channel.name if channel else "score", line.is_dated)
         axes.tick_params(labelbottom=channel is None)
         if known:
@@ -127,7 +127,7 @@ def _close_up(
     elif abs(shift) > 0.1 * np.ptp(nearest):
         label += f", shifted by {shift:+.3g}"
     axes.plot(rows, nearest, color=GREY, lw=1, label=label)
-    axes.plot(rows, np.where(piece.filled, np.nan, piece.values), color=RED, lw=1)
+    axes.plot(rows, piece.measured, color=RED, lw=1)
     axes.legend(
         fontsize=8, frameon=False, handlelength=1, loc="lower left", bbox_to_anchor=(-0.03, 0.95)
     )

@@ -42,13 +42,17 @@ def assign(
 ) -> Roles:
     """`like` names channels seen before, which these must match; they may be constant here."""
     chosen = list(dict.fromkeys(find_column(table, name) for name in as_sequence(columns)))
-    # Without names on one side there is only the order to go by.
-    by_name = table.named and not all(name.isdecimal() for name in like)
-    if by_name and not chosen and (len(like) > 1 or set(like) & set(table.columns)):
+    if (
+        table.goes_by_name(like)
+        and not chosen
+        and (len(like) > 1 or set(like) & set(table.columns))
+    ):
         chosen = [find_column(table, name) for name in like]
     label = None if labels is None else find_column(table, labels)
     if label in chosen:
         raise InputError(f"{table.name}: {label} cannot be both the labels and an input")
+    if label in table.columns and table.columns[label].dtype.kind == "M":
+        raise InputError(f"{table.name}: {label} holds dates, and labels must be numbers")
     if table.columns and (rows := table.height) < fewest:
         raise InputError(
             f"{table.name} is too short: {rows} rows, and at least {fewest} are needed"
@@ -89,7 +93,7 @@ def assign(
     pairs = dict(zip(usable, names, strict=True))
     others = {old: new for old, new in pairs.items() if old.casefold() != new.casefold()}
     notes += [f"taken in order as {listed(names)}"] * bool(others)
-    return Roles(pairs, label, times, notes, others if by_name else {})
+    return Roles(pairs, label, times, notes, others if table.goes_by_name(like) else {})
 
 
 def survey(
@@ -146,8 +150,12 @@ def _matched(source: str, names: list[str], like: Sequence[str]) -> list[str]:
     if all(name.casefold() in known for name in names):
         return [known[name.casefold()] for name in names]
     if len(names) != len(like):
-        raise InputError(f"{source} has {listed(names)}, where {listed(list(like))} are expected")
+        raise _mismatch(source, names, like)
     return list(like)
+
+
+def _mismatch(source: str, names: list[str], like: Sequence[str]) -> InputError:
+    return InputError(f"{source} has {listed(names)}, where {listed(list(like))} are expected")
 
 
 def of_stream(table: Table, like: Sequence[str]) -> tuple[Floats, NDArray[Any] | None]:
@@ -157,13 +165,11 @@ def of_stream(table: Table, like: Sequence[str]) -> tuple[Floats, NDArray[Any] |
     numbers = {name: x for name, x in table.columns.items() if x.dtype.kind != "M"}
     numbers |= {name: np.full(count, np.nan) for name in table.texts}  # blank, or error codes
     names = [name for name in numbers if not (table.named and clocks.is_time_name(name))]
-    if table.named and not all(name.isdecimal() for name in like):
+    if table.goes_by_name(like):
         known = {name.casefold(): name for name in numbers}
         names = [known.get(name.casefold()) or find_column(table, name) for name in like]
     elif len(names) != len(like):
-        raise InputError(
-            f"{table.name} has {listed(names)}, where {listed(list(like))} are expected"
-        )
+        raise _mismatch(table.name, names, like)
     elif not table.named:
         names.sort(key=int)
     for name, x in numbers.items():

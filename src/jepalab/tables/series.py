@@ -33,6 +33,11 @@ class Channel:
     def __getitem__(self, part: slice) -> Channel:
         return Channel(self.name, self.values[part], self.filled[part])
 
+    @property
+    def measured(self) -> Floats:
+        """The values, with NaN where they were filled in."""
+        return np.where(self.filled, np.nan, self.values)
+
     def moments(self) -> tuple[float, float]:
         """The measured values' mean and deviation; for a constant, a trace of its size."""
         is_mixed = self.filled.any() and not self.filled.all()

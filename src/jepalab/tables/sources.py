@@ -39,7 +39,7 @@ def read(
     elif hasattr(source, "iloc"):
         table = _frame("the data", _from_pandas(source, [*words, str(time)]), dates, words)
     else:
-        table = _array("the data", source)
+        table = _array("the data", source, dates, words)
     table.clock = None if time is None else find_column(table, time)
     return table
 
@@ -52,7 +52,7 @@ def _file(path: Path, dates: str | None, words: Sequence[str]) -> Table:
         raise InputError(f"{path}: {suffix} files are not read; save it as CSV, Parquet or NPY")
     try:
         if suffix == ".npy":
-            return _array(str(path), np.load(path, mmap_mode="r"))
+            return _array(str(path), np.load(path, mmap_mode="r"), dates, words)
         if suffix in _AUDIO:
             return _recording(path)
         if suffix in (".parquet", ".pq"):
@@ -83,7 +83,7 @@ def _recording(path: Path) -> Table:
         return Table(str(path), columns, named=False, rate=file.samplerate)
 
 
-def _array(name: str, values: Any) -> Table:
+def _array(name: str, values: Any, dates: str | None, words: Sequence[str]) -> Table:
     if isinstance(values, list | tuple) and any(isinstance(x, str | os.PathLike) for x in values):
         raise InputError("give one file; for several, use `signal.each` or `signal.fit(*files)`")
     try:
@@ -95,7 +95,7 @@ def _array(name: str, values: Any) -> Table:
     if array.dtype.names and array.ndim == 1:
         fields = values if isinstance(values, np.ndarray) else array  # with any masks
         frame = pl.DataFrame({key: unmasked(fields[key]) for key in array.dtype.names})
-        return _frame(name, frame, None)
+        return _frame(name, frame, dates, words)
     if array.dtype.kind not in "biuf":
         raise InputError(f"{name} holds {array.dtype}, not real numbers")
     if array.ndim not in (1, 2) or not array.size:

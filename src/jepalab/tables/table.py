@@ -57,6 +57,10 @@ class Table:
             file_rows=rows,
         )
 
+    def goes_by_name(self, others: Sequence[str]) -> bool:
+        """Whether its columns are matched to these by name. If not, there is only their order."""
+        return self.named and not all(name.isdecimal() for name in others)
+
     def convert(self, wanted: Mapping[str, str]) -> None:
         """To these units, such as a model's, the columns that have one."""
         others = {name.casefold(): unit for name, unit in wanted.items()}

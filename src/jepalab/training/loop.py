@@ -44,13 +44,18 @@ class Blocks:
         return self.make(number)
 
 
+def block_shape(steps: int, batch: int, shards: int | None) -> tuple[int, ...]:
+    """The axes that a block's arrays begin with."""
+    return (steps, shards, batch // shards) if shards else (steps, batch)
+
+
 def random_batches(draw: Callable[..., Tree], batch: int, shards: int | None, seed: int) -> Batches:
     """Training data for `Task.batches`.
 
     From `draw(rng, n)`, which gives n examples as arrays [n, ...], in a tuple or dict.
     """
     steps = max(1, _BLOCK_ROWS // batch)
-    shape = (steps, shards, batch // shards) if shards else (steps, batch)
+    shape = block_shape(steps, batch, shards)
 
     def block(number: int) -> Tree:
         rows = draw(np.random.default_rng([seed, 2, number]), math.prod(shape))

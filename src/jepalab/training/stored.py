@@ -87,7 +87,7 @@ def open_run(folder: Path, backend: str | None, trust: bool, data: Sequence[Path
             return tensors[name]
 
         model.state = model.backend.put(map_with_path(restore, model.state, at=("state",)))
-        model.fitted = {k[7:]: x for k, x in tensors.items() if k.startswith("fitted/")}
+        model.fitted = runs.under("fitted", tensors)
         history = (clock := dict(record["training"])).pop("history")
         return Run(folder, task, model, Clock(**clock), history)
 

@@ -286,7 +286,7 @@ class Task(ABC):
 
     @classmethod
     def keep_copy(cls, paths: Sequence[Path], folder: Path, **reading: Any) -> dict[str, str]:
-        """Copy the data, so that the task does not change when it does. Returns its splits.
+        """Fix the data for good, by its digest or by a copy. Returns its splits.
 
         `reading` has the user's options, for a task that takes any.
         """

@@ -60,7 +60,7 @@ def train(
             raise InputError(
                 "`resume=True` goes on with one run, so it takes no `force=` or `seeds=`"
             )
-        runs.read_record(folder := Path(out) if out else _newest_unfinished())
+        runs.read_record(folder := run_to_resume(out))
         with runs.claim(folder, force=True) as writer:
             run = stored.open_run(folder, backend, trust, sources)
             _check_unchanged(run, task, recipe, {"seed": seed, **settings})
@@ -121,7 +121,10 @@ def _new_folder(recipe: str, task: str) -> Path:
     return RUNS / f"{stamp}-{Path(recipe).stem}-{task}-{secrets.token_hex(2)}"
 
 
-def _newest_unfinished() -> Path:
+def run_to_resume(named: AnyPath | None) -> Path:
+    """By default, the newest that is unfinished."""
+    if named:
+        return Path(named)
     records = sorted(RUNS.glob(f"[!.]*/{runs.RECORD}"), key=lambda path: -path.stat().st_mtime)
     for folder in filter(stored.is_trained, (path.parent for path in records)):
         if not runs.read_record(folder)["training"].get("finished"):
@@ -135,7 +138,8 @@ def _check_unchanged(
 ) -> None:
     kept = {"seed": run.model.seed, **vars(run.model.recipe.settings)}
     for key, value in given.items():
-        if value is not None and value != kept.get(key):
+        same = (value, tuple(value)) if isinstance(value, list) else (value,)
+        if value is not None and kept.get(key) not in same:
             raise InputError(f"{run.folder} has {key} {kept.get(key)}; resuming cannot change it")
     if task:
         asked = type(task) if isinstance(task, Task) else find_task(task, bool(run.task.paths))

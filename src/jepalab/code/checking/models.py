@@ -8,9 +8,9 @@ from contextlib import suppress
 from pathlib import Path
 
 from jepalab.caches import cache_folder
-from jepalab.code.project import files
 from jepalab.code.project.files import Document
 from jepalab.code.project.ranking import RankingTask
+from jepalab.code.project.splits import hold_out
 from jepalab.code.project.task import ProjectTask
 from jepalab.errors import InputError
 from jepalab.runs import sha256
@@ -37,7 +37,7 @@ def cached_run(roots: Sequence[Path], documents: Sequence[Document], backend: st
                 if changed <= _STALE * len(documents):
                     return run
         log.info("training a model of this project, which is then kept in %s", models)
-        task = RankingTask(roots, files.hold_out(documents))
+        task = RankingTask(roots, hold_out(documents))
         if not train(task=task, steps=STEPS, backend=backend, out=folder, force=True)["finished"]:
             raise KeyboardInterrupt
         for old in sorted(models.iterdir(), key=lambda path: -path.stat().st_mtime)[_KEPT:]:

@@ -1,18 +1,20 @@
 """The training files as numbers, with their counts: where a hole's candidates come from."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Self
+from itertools import pairwise
+from typing import Any, Self
 
 import numpy as np
+from numpy.typing import NDArray
 
 from jepalab.arrays import Floats
 from jepalab.code.project.batches import Holes, present
 from jepalab.code.project.counts import CELLS, MAX_COUNTED, NO_FILE, Counts, Shortlist
 from jepalab.code.project.lexicon import FIRST_ATOM, Lexicon
 from jepalab.code.project.text import Text, file_of, lay_out
-from jepalab.code.vocabulary import Ids, pack_tokens, unpack_tokens
+from jepalab.code.vocabulary import Ids
 from jepalab.errors import InputError
 from jepalab.nn.backend import Array
 from jepalab.training.task import Record, Tensors
@@ -97,3 +99,19 @@ class Corpus:
         return cls(
             Lexicon(tokens, record["known"], record["reads_strings"]), files, tensors["counts"]
         )
+
+
+def pack_tokens(files: Sequence[Sequence[str]]) -> dict[str, NDArray[Any]]:
+    """Lists of tokens as arrays, for a stored run."""
+    tokens = [token for file in files for token in file]
+    return {
+        "text": np.frombuffer("".join(tokens).encode(), np.uint8),
+        "letters": np.array([*map(len, tokens)], np.int32),
+        "tokens": np.array([*map(len, files)], np.int32),
+    }
+
+
+def unpack_tokens(arrays: Mapping[str, NDArray[Any]]) -> list[list[str]]:
+    text = arrays["text"].tobytes().decode()
+    tokens = [text[a:b] for a, b in pairwise([0, *arrays["letters"].cumsum().tolist()])]
+    return [tokens[a:b] for a, b in pairwise([0, *arrays["tokens"].cumsum().tolist()])]

@@ -7,14 +7,13 @@ from typing import Self
 
 from jepalab.code.project import scoring
 from jepalab.code.project.batches import HoleBatches, Problem
-from jepalab.code.project.corpus import Corpus
+from jepalab.code.project.corpus import Corpus, pack_tokens, unpack_tokens
 from jepalab.code.project.files import Document
 from jepalab.code.project.ranker import Ranker
 from jepalab.code.project.scoring import HeldOutHoles, RankingScore
 from jepalab.code.project.task import ProjectTask
 from jepalab.code.project.windows import ProjectWindowTask
 from jepalab.code.task import Mistake
-from jepalab.code.vocabulary import pack_tokens, unpack_tokens
 from jepalab.nn.tree import flatten
 from jepalab.runs import under
 from jepalab.training.recipe import Predictor, Recipe

@@ -47,7 +47,8 @@ class HeldOutHoles:
     def text(self) -> Text:
         return lay_out([self.lexicon.encode(file) for file in self.files])
 
-    def draw(self) -> tuple[Ids, Ids, Ids, Ids]:
+    @cached_property
+    def drawn(self) -> tuple[Ids, Ids, Ids, Ids]:
         """The places of tokens other than brackets, of brackets and of spans, and span lengths."""
         text, rng = self.text, np.random.default_rng(VALIDATION_SEED)
         tokens = np.flatnonzero(text.ids > HOLE)
@@ -63,7 +64,7 @@ class HeldOutHoles:
 
     def questions(self, limit: int | None = None) -> list[Questions]:
         if limit not in self._questions:
-            places = self.draw()[0]
+            places = self.drawn[0]
             places = places[:: -(-len(places) // (limit or _HOLES))]
             self._questions[limit] = list(self.corpus.questions(self.text, self.lexicon, places))
         return self._questions[limit]
@@ -80,6 +81,7 @@ class HeldOutHoles:
             percent(hits) or 0.0, interval, embeddings, self, model, asked[0], *marks
         )
 
+    @cached_property
     def frequency(self) -> Any:
         """Of each token in training."""
         shared = self.corpus.lexicon.traits().shared[np.concatenate(self.corpus.files)]
@@ -87,9 +89,9 @@ class HeldOutHoles:
 
     def baselines(self) -> dict[str, Any]:
         """Which holes the plain methods get right."""
-        truth = self.text.ids[self.draw()[0]]
+        truth = self.text.ids[self.drawn[0]]
         counted = np.concatenate([_best(one.tokens, one.counts) for one in self.questions()])
-        commonest = FIRST_ATOM + self.frequency()[FIRST_ATOM:].argmax()
+        commonest = FIRST_ATOM + self.frequency[FIRST_ATOM:].argmax()
         return {"counts": counted == truth, "most frequent": commonest == truth}
 
     def families(self, tokens: Ids) -> Any:
@@ -141,8 +143,8 @@ class RankingScore(Score):
 def details(ours: RankingScore, blank: RankingScore, tables: bool) -> Record:
     """The scores of docs/scores.md; with `tables`, also by kind of token and by span length."""
     held, text = ours.held, ours.held.text
-    places, brackets, spans, lengths = held.draw()
-    truth, plain, commonest = text.ids[places], held.baselines(), held.frequency().argmax()
+    places, brackets, spans, lengths = held.drawn
+    truth, plain, commonest = text.ids[places], held.baselines(), held.frequency.argmax()
     hits = {"val": ours.answer == truth, "jepa": ours.answer_alone == truth}
     hits |= {"counts": plain["counts"], "untrained": blank.answer_alone == truth}
     hits["frequent"] = plain["most frequent"]
@@ -186,7 +188,8 @@ def details(ours: RankingScore, blank: RankingScore, tables: bool) -> Record:
         "intervals": {f"val_{name}_acc_pct": found["interval"] for name, found in rows.items()},
     }
     if tables:
-        groups = {name: held.families(truth) == name for name in ("symbol", *_FAMILIES)}
+        families = held.families(truth)
+        groups = {name: families == name for name in ("symbol", *_FAMILIES)}
         groups["not in training"] = is_unknown
         scores["by_family"] = [
             {"family": name} | row(hits, places, at) for name, at in groups.items() if at.any()
@@ -217,4 +220,4 @@ def _best(tokens: Ids, chances: Floats) -> Ids:
 def _interval(hits: Any, text: Text, places: Ids) -> list[float] | None:
     if not len(hits):
         return None
-    return [100 * end for end in measures.share_interval(hits, file_of(text, places), len(hits))]
+    return measures.percent_interval(hits, file_of(text, places), len(hits))

@@ -13,6 +13,7 @@ import numpy as np
 
 from jepalab.code.project import files
 from jepalab.code.project.files import Document
+from jepalab.code.project.splits import hold_out
 from jepalab.code.task import CodeTask
 from jepalab.code.windows.pairs import VALIDATION_SEED
 from jepalab.errors import InputError
@@ -48,7 +49,7 @@ class ProjectTask(CodeTask):
     def __init__(self, paths: Sequence[Path], documents: Sequence[Document] | None = None) -> None:
         super().__init__(paths)
         if documents is None:
-            documents = files.hold_out(files.read_to_keep(paths))
+            documents = hold_out(files.read_to_keep(paths))
             sizes = Counter(one.split for one in documents)
             counts = (sizes[split] for split in ("training", "validation", "test"))
             log.info("files: %d to train on, %d to score on, %d sealed", *counts)
@@ -115,7 +116,7 @@ class ProjectTask(CodeTask):
     @classmethod
     def keep_copy(cls, paths: Sequence[Path], folder: Path, **reading: Any) -> dict[str, str]:
         found = {one.blank.digest: one for one in files.read_to_keep(paths)}
-        documents = [one.blank for one in files.hold_out([*found.values()], sealed=True)]
+        documents = [one.blank for one in hold_out([*found.values()], sealed=True)]
         _write_copies(folder, documents)
         return {one.digest: one.split for one in documents}
 

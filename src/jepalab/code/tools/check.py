@@ -13,6 +13,7 @@ from jepalab.code.checking.keywords import KeyChecker
 from jepalab.code.checking.project import File, Project, Slip, root_of
 from jepalab.code.project import files
 from jepalab.code.project.files import Document
+from jepalab.code.project.walking import excluder
 from jepalab.errors import InputError, check_range
 from jepalab.folders import AnyPath, Paths, as_paths
 from jepalab.outputs import output
@@ -61,7 +62,7 @@ def check(
     known = accepted.Baseline(Path(baseline)) if baseline else None
     model = None if given is None else _ranker(load(given, backend, trust))
     roots = [Path(project)] if project else [*dict.fromkeys(filter(None, map(root_of, named)))]
-    is_excluded = files.excluder(exclude, roots)
+    is_excluded = excluder(exclude, roots)
     changes = accepted.Changes(_folder_of(named[0]), since) if since else None
 
     asked = _read(named, text)
@@ -71,8 +72,10 @@ def check(
     for file in chosen:
         if file.source.ends_in_string:
             log.warning("%s ends inside a string, so a quote is astray", file.path)
-    keys = KeyChecker(whole, model.corpus.lexicon.tokens if model else ())
-    slips = [[*keys.slips(file), *symbols.slips(whole, file)] for file in chosen]
+    slips: list[list[Slip]] = [[] for _ in chosen]
+    if wanted.intersection(DEFAULT_KINDS):
+        keys = KeyChecker(whole, model.corpus.lexicon.tokens if model else ())
+        slips = [[*keys.slips(file), *symbols.slips(whole, file)] for file in chosen]
     if wanted.intersection(MODEL_KINDS) and chosen:
         from jepalab.code.checking import models, unlikely
 

@@ -1,7 +1,5 @@
 """`embed`: a vector for each top-level form."""
 
-import numpy as np
-
 from jepalab.arguments import checked
 from jepalab.arrays import Floats
 from jepalab.code.project import files
@@ -32,6 +30,5 @@ def embed(
         texts += source.form_tokens()
     embeddings = model.embed_forms(texts)
     if target:
-        with target.open() as file:
-            np.save(file, embeddings)
+        target.write_array(embeddings)
     return embeddings, forms

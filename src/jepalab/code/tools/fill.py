@@ -86,9 +86,10 @@ class Filler:
             if file is None:
                 raise InputError("give a text, or a place in a file as `at=FILE:LINE:COLUMN`")
             name, text = str(file), read_text(file)
-        question = Question(name, reader.read(text))
         if place:
             question = at_cursor(name, text, int(place[2]), int(place[3]))
+        else:
+            question = Question(name, reader.read(text))
         if not (prefix := question.prefix if prefix is None else prefix):
             return replace(question, prefix="")
         near = [*filter(None, [file and file.resolve().parent]), *self._run.task.paths]

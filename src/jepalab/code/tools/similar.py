@@ -18,6 +18,7 @@ from jepalab.code import reader
 from jepalab.code.project import files, lexicon
 from jepalab.code.project.lexicon import Lexicon
 from jepalab.code.project.text import file_of, lay_out
+from jepalab.code.project.walking import excluder
 from jepalab.code.syntax import TOP, Tree
 from jepalab.code.task import code_model
 from jepalab.errors import InputError, check_range
@@ -134,7 +135,7 @@ def similar(
     run = load(run, backend, trust)
     target = _place(to) if to else None
     documents = files.read_documents(as_paths(paths) + ([target[0]] if target else []))
-    is_excluded = files.excluder(exclude, as_paths(paths))
+    is_excluded = excluder(exclude, as_paths(paths))
     forms: list[list[str]] = []
     names, chosen = [], None
     for document in documents:

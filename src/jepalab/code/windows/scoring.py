@@ -63,7 +63,7 @@ def interval(hits: Hits, pairs: Pairs) -> list[float] | None:
     if not len(hits):
         return None
     different = len(np.unique(digest(pairs.context) + pairs.unit.astype(np.uint64)))
-    return [100 * end for end in measures.share_interval(hits, pairs.unit, different)]
+    return measures.percent_interval(hits, pairs.unit, different)
 
 
 def add_accuracy(scores: Record, name: str, hits: dict[str, Hits], pairs: Pairs, rows: Any) -> None:

@@ -106,11 +106,12 @@ def _fast(
     from jepalab.cube.experiments import mlp  # only this recipe pays for importing JAX
 
     training, validation, test = splits
-    fields = training[1]
+    codes, fields = training
     if mirror:  # a song upside down or backwards is a song; a heartbeat is not
         fields = np.concatenate([fields, fields[:, ::-1]])
         fields = np.concatenate([fields, -fields])
-    fitted = mlp.fit([(encoder.encode(fields), fields)], validation, FAST_STEPS, seed, watch)
+        codes = encoder.encode(fields)
+    fitted = mlp.fit([(codes, fields)], validation, FAST_STEPS, seed, watch)
     method = (
         f"{fitted.description}; trained on the training fields" + ", negated and reversed" * mirror
     )

@@ -21,7 +21,7 @@ class Recording:
             known = np.flatnonzero(~np.isnan(values))
             early = values[known[: len(known) // 2]].astype(float)
             scaled = (values[known] - early.mean()) * (
-                _DEVIATION / (early.std() or np.nanstd(values))
+                _DEVIATION / (early.std() or np.nanstd(values) or 1)
             )
             self._channels.append(
                 np.interp(np.arange(len(values)), known, scaled).astype(np.float32)

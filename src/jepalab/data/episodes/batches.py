@@ -12,7 +12,7 @@ from jepalab.data.episodes.frames import FrameForm
 from jepalab.data.episodes.reading import Episodes
 from jepalab.errors import InputError
 from jepalab.nn.backend import Array
-from jepalab.training.loop import Batches, Blocks
+from jepalab.training.loop import Batches, Blocks, block_shape
 
 MAX_CHOICES, MAX_COMPONENTS = 256, 256
 _SAMPLE_VALUES, _SAMPLE_FRAMES = 2**24, 2**16  # that statistics are taken from
@@ -146,7 +146,7 @@ def draws(
     values = batch * (history + horizon) * frames[0].size
     room = _BLOCK_VALUES if isinstance(frames, np.ndarray) else _GPU_BLOCK_VALUES
     steps = int(np.clip(room // values, 1, _BLOCK_STEPS))
-    shape = (steps, shards, batch // shards) if shards else (steps, batch)
+    shape = block_shape(steps, batch, shards)
 
     def block(number: int) -> Batch:
         drawn = np.random.default_rng([seed, 2, number]).choice(moments, shape)

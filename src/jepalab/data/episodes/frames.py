@@ -12,6 +12,7 @@ from jepalab.data.items import MIN_SIDE
 from jepalab.data.reading.images import DEFAULT_SIZE, MAX_CHANNELS
 from jepalab.errors import InputError
 
+MAX_FRAMES = 5_000_000  # of all episodes together
 _LARGEST = 1e15  # its square fits in float32
 
 

@@ -4,7 +4,7 @@ from typing import Any
 
 import gymnasium
 import numpy as np
-from numpy.typing import NDArray
+from numpy.lib.stride_tricks import sliding_window_view
 
 SIDE = 64  # pixels, as are all lengths here
 _WALL, _DOOR, _RADIUS, _SPEED, _PATCH = 2, 10, 2.0, 2.0, 14
@@ -52,23 +52,27 @@ class Maze(gymnasium.Env[Any, Any]):
         for door in opened:
             walls[door] = False
         floor[walls], floor[shut] = 30, (120, 80, 40)
-        self._floor, self._walls = floor.clip(0, 255).astype(np.uint8), walls
+        self._floor, side = floor.clip(0, 255).astype(np.uint8), int(2 * _RADIUS) + 1
+        # By the top left pixel of the dot's square. Lists are quicker to look up than arrays.
+        squares = sliding_window_view(np.pad(walls, (0, side - 1)), (side, side))
+        self._touches_wall: list[list[bool]] = squares.any(axis=(2, 3)).tolist()
         self._patch = tuple(slice(x, x + _PATCH) for x in rng.integers(4, SIDE - _PATCH - 4, 2))
 
     def reset(self, *, seed: int | None = None, options: Any = None) -> tuple[Any, Any]:
         super().reset(seed=seed)
-        self._place = np.zeros(2)
-        while self._is_blocked(self._place):
-            self._place = self.np_random.uniform(0, SIDE, 2)
-        return self.render(), {"state": self._place}
+        self._place = [0.0, 0.0]
+        while self._is_blocked(*self._place):
+            self._place = self.np_random.uniform(0, SIDE, 2).tolist()
+        return self.render(), {"state": np.array(self._place)}
 
     def step(self, action: Any) -> tuple[Any, float, bool, bool, Any]:
-        velocity = _MOVES[action] if self._is_discrete else np.clip(action, -1, 1)
-        # In short moves along one axis at a time, so that the dot slides along a wall.
-        for move in [*np.diag(velocity * _SPEED / 4)] * 4:
-            if not self._is_blocked(self._place + move):
-                self._place = self._place + move
-        return self.render(), 0.0, False, False, {"state": self._place}
+        velocity = _MOVES[action] if self._is_discrete else np.asarray(action).clip(-1, 1)
+        (y, x), (down, across) = self._place, (velocity * _SPEED / 4).tolist()
+        for _ in range(4):  # short moves along one axis at a time, so the dot slides along a wall
+            y = y if self._is_blocked(y + down, x) else y + down
+            x = x if self._is_blocked(y, x + across) else x + across
+        self._place = [y, x]
+        return self.render(), 0.0, False, False, {"state": np.array(self._place)}
 
     def render(self) -> Any:
         frame = self._floor.copy()
@@ -82,10 +86,10 @@ class Maze(gymnasium.Env[Any, Any]):
         frame[near] = frame[near] * (1 - cover) + cover * (255, 0, 0)
         return frame
 
-    def _is_blocked(self, place: NDArray[Any]) -> bool:
-        return min(place.tolist()) < _RADIUS or bool(self._walls[_around(place)].any())
+    def _is_blocked(self, y: float, x: float) -> bool:
+        return min(y, x) < _RADIUS or self._touches_wall[int(y - _RADIUS)][int(x - _RADIUS)]
 
 
-def _around(place: NDArray[Any]) -> tuple[slice, ...]:
+def _around(place: list[float]) -> tuple[slice, ...]:
     """The pixels that the dot touches."""
-    return tuple(slice(int(x - _RADIUS), int(x + _RADIUS) + 1) for x in place.tolist())
+    return tuple(slice(int(x - _RADIUS), int(x + _RADIUS) + 1) for x in place)

@@ -175,10 +175,11 @@ class _Game:
                     del now[at]
             if not now:
                 return
-            actions: Any = [self.worlds[at].random_action() for at in now]
             if planned:
                 goals = [trials[at].goal.frame for at in now]
-                actions = self.model.act([past[at] for at in now], goals, seed=self._seed())
+                actions: Any = self.model.act([past[at] for at in now], goals, seed=self._seed())
+            else:
+                actions = [self.worlds[at].random_action() for at in now]
             now = {at: self.worlds[at].step(x) for at, x in zip(now, actions, strict=True)}
 
     def scores(self, trials: Sequence[Trial]) -> Record:
@@ -189,11 +190,11 @@ class _Game:
             found = (at for at, x in enumerate(trial.states) if is_known and self._is_at(x, goal))
             firsts.append(next(found, -1))
         hits = np.array(firsts) >= 0
-        interval = measures.share_interval(hits, np.arange(len(hits)), len(hits))
+        interval = measures.percent_interval(hits, np.arange(len(hits)), len(hits))
         returns = [trial.rewards for trial in trials]
         return {
             "success_pct": 100 * float(hits.mean()),
-            "interval": [100 * end for end in interval],
+            "interval": interval,
             "mean_steps": float(np.mean(firsts, where=hits)) if hits.any() else None,
             "mean_return": float(np.mean(returns)) if self.has_rewards or any(returns) else None,
         }

@@ -15,8 +15,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from jepalab.arrays import Floats32, check_memory, unmasked
-from jepalab.data.episodes.frames import FrameForm, check_finite
-from jepalab.data.items import MAX_FRAMES, Indices, Names
+from jepalab.data.episodes.frames import MAX_FRAMES, FrameForm, check_finite
+from jepalab.data.items import Indices, Names
 from jepalab.data.reading.sources import Data, as_names, paths_in
 from jepalab.errors import InputError
 

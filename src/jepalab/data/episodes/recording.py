@@ -9,8 +9,8 @@ import numpy as np
 from jepalab.arguments import checked
 from jepalab.arrays import check_memory
 from jepalab.data.episodes.environments import Environment
-from jepalab.data.episodes.frames import sides_for
-from jepalab.data.items import MAX_FRAMES, MAX_SIZE, MIN_SIDE
+from jepalab.data.episodes.frames import MAX_FRAMES, sides_for
+from jepalab.data.items import MAX_SIZE, MIN_SIDE
 from jepalab.errors import check_range, check_seed
 from jepalab.folders import AnyPath
 from jepalab.outputs import MAKER, output

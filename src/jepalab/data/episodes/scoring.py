@@ -13,7 +13,6 @@ from jepalab.data.episodes.reading import Episodes
 from jepalab.data.items import Indices
 from jepalab.training.task import Score
 
-METRIC = "future_match_pct"
 MOST_MOMENTS = 2000
 _AHEAD, _FARTHEST, _PATHS = 10, 20, 400
 
@@ -56,8 +55,8 @@ def future_match(model: Dynamics, problem: Problem, episodes: Episodes, most: in
         is_farther = distances > distances.diagonal()[:, None] + 1e-9 * squares.mean()
         hits += list((is_farther | (marks[own] == marks[own, None])).all(axis=1))
     owners = np.searchsorted(episodes.starts, moments, "right")
-    interval = measures.share_interval(np.array(hits), owners, len(hits))
-    return Score(100 * float(np.mean(hits)), [100 * end for end in interval], embeddings)
+    interval = measures.percent_interval(np.array(hits), owners, len(hits))
+    return Score(100 * float(np.mean(hits)), interval, embeddings)
 
 
 def errors(

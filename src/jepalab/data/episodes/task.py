@@ -10,6 +10,7 @@ from typing import Any, Self
 import numpy as np
 
 from jepalab.arrays import Floats32
+from jepalab.data.base import DataTask
 from jepalab.data.episodes import dynamics, examples, scoring, wording
 from jepalab.data.episodes.baselines import Plain
 from jepalab.data.episodes.batches import Problem, draws, fit_problem
@@ -17,7 +18,8 @@ from jepalab.data.episodes.frames import FrameForm
 from jepalab.data.episodes.model import LearnedWorld
 from jepalab.data.episodes.reading import Episodes, read
 from jepalab.data.episodes.splits import split
-from jepalab.data.reading.sources import Data, paths_in
+from jepalab.data.items import Reading
+from jepalab.data.reading.sources import Data
 from jepalab.data.resident import on_device
 from jepalab.errors import InputError, check_range
 from jepalab.folders import path_from
@@ -31,12 +33,10 @@ _CLOSING_RATE = 25_000  # frames a second that an atlas is fitted to, on a slow 
 _STORED = ("mean", "scale", "axes", "actions")
 
 
-class EpisodeTask(Task):
-    """It reads its data when that is first needed, so a run opens and plans without any."""
-
+class EpisodeTask(DataTask[Episodes]):
     name = title = kind = "episodes"
     metric = Metric(
-        scoring.METRIC,
+        wording.METRIC,
         True,
         "points",
         None,
@@ -46,13 +46,7 @@ class EpisodeTask(Task):
     recipes = {"fast": "jepalab.data.recipes.episodes.fast"}  # noqa: RUF012
     usual_seconds = 30.0
     open_modules = ("jepalab.nn", "jepalab.data.episodes.batches")
-    trained_on = ""
-
-    def __init__(self, data: Data = (), size: int | None = None, sealed: bool = False) -> None:
-        """`sealed` holds out a test split as well."""
-        super().__init__(paths_in(data))
-        self.data, self.size, self.sealed = data, size, sealed
-        self._fitted: Problem | None = None
+    _fitted: Problem | None
 
     @classmethod
     def for_recipe(cls, recipe: Recipe) -> type[Task]:
@@ -62,25 +56,17 @@ class EpisodeTask(Task):
 
     @cached_property
     def episodes(self) -> Episodes:
-        if self.trained_on and not self.paths:
-            raise InputError("this run was trained on data in memory; give that or other data")
-        if gone := [path for path in self.paths if self.trained_on and not path.exists()]:
-            raise InputError(f"this run's data is no longer at {gone[0]}; give the DATA")
-        found = read(self.data, self.size)
-        if self.trained_on not in ("", found.digest):
-            raise InputError(
-                f"{found.name} is not the data that this run was trained on; to score on it as it"
-                " is now, give it to `eval`"
-            )
-        return found
+        return self.own_data(lambda: read(self.data, self.reading.size))
 
-    @cached_property
-    def digest(self) -> str:
-        return self.trained_on or self.episodes.digest
+    @property
+    def content(self) -> Episodes:
+        return self.episodes
 
-    @cached_property
-    def parts(self) -> dict[str, Episodes]:
-        return split(self.episodes, ["test", "validation"] if self.sealed else ["validation"])
+    def split(self, held_out: list[str]) -> dict[str, Episodes]:
+        return split(self.episodes, held_out)
+
+    def anonymous(self, part: Episodes) -> Episodes:
+        return replace(part, name="", states=None)
 
     @cached_property
     def plain(self) -> Plain:
@@ -179,41 +165,29 @@ class EpisodeTask(Task):
     def pack(self, folder: Path) -> tuple[Record, Tensors]:
         problem = self.problem()
         how = {"frames": asdict(problem.form), "is_discrete": problem.is_discrete}
-        record = super().pack(folder)[0] | how | {"size": self.size, "sealed": self.sealed}
+        record = super().pack(folder)[0] | how | {"size": self.reading.size, "sealed": self.sealed}
         return record, {f"data/{key}": getattr(problem, key) for key in _STORED}
 
     @classmethod
     def unpack(cls, record: Record, tensors: Tensors, folder: Path) -> Self:
         paths = [path_from(folder, path) for path in record["paths"]]
-        task = cls(paths, record["size"], record["sealed"])
+        task = cls(paths, Reading(size=record["size"]), record["sealed"])
         fitted = {key: tensors[f"data/{key}"] for key in _STORED}
         form, task.trained_on = FrameForm(**record["frames"]), record["digest"]
         task._fitted = Problem(form, is_discrete=record["is_discrete"], **fitted)
         return task
 
-    @property
-    def can_score(self) -> bool:
-        try:
-            return bool(self.parts)
-        except InputError:
-            return False
-
     def borrow(self, other: Task) -> None:
-        if isinstance(other, EpisodeTask) and self.identity == other.identity and other.can_score:
+        if self.can_borrow(other):
             self.parts, self.plain = other.parts, other.plain
-
-    def resumed(self, paths: Sequence[Path], folder: Path) -> Self:
-        if paths:
-            self.data, self.paths = paths, [path.resolve() for path in paths]
-        return self.check_data(self.episodes.digest)
 
     def scoring_on(self, paths: Data, folder: Path) -> Self:
         """The baselines are fitted to the run's own data if they can be, else to most of this."""
-        episodes = read(paths, self.size, self.problem().form)
+        episodes = read(paths, self.reading.size, self.problem().form)
         if episodes.digest == self.digest:
             self.episodes = episodes
             return self
-        other = type(self)(paths, self.size)
+        other = type(self)(paths, self.reading)
         other._fitted, other.episodes = self._fitted, episodes
         if self.can_score:
             is_new = ~np.isin(episodes.hashes, self.episodes.hashes)
@@ -223,30 +197,12 @@ class EpisodeTask(Task):
             other.parts = {"training": self.parts["training"], "validation": asked}
         return other
 
-    @property
-    def identity(self) -> object:
-        return self.name, self.digest, self.sealed
-
     # A research workspace
 
     @classmethod
     def keep_copy(cls, paths: Sequence[Path], folder: Path, **reading: Any) -> dict[str, str]:
-        (task := cls(paths, sealed=True, **reading)).problem()
+        (task := cls(paths, Reading(**reading), sealed=True)).problem()
         return {task.digest: "all"}
-
-    @classmethod
-    def from_copy(
-        cls, paths: Sequence[Path], folder: Path, splits: Mapping[str, str], **reading: Any
-    ) -> Self:
-        return cls(paths, sealed=True, **reading).check_data(*splits)
-
-    def only(self, *splits: str) -> Self:
-        problem, twin = self.problem(), type(self)()
-        twin._fitted, twin.fitting_seconds = problem, self.fitting_seconds
-        twin.parts = {name: self.parts[name] for name in splits}
-        if splits == ("training",):  # for the recipe's process, which is told no true states
-            twin.parts["training"] = replace(self.parts["training"], name="", states=None)
-        return twin
 
 
 def _world(model: object) -> LearnedWorld:

@@ -1,13 +1,9 @@
 """Results on episodes, in words and tables."""
 
-from collections.abc import Mapping
-from typing import Any
-
+from jepalab.data.wording import Result, mean_interval
 from jepalab.words import COLLAPSED, Exhibit
 
-Result = Mapping[str, Any]
-
-_METRIC = "future_match_pct"
+METRIC = "future_match_pct"
 _RIVALS = {
     "untrained": "the untrained net",
     "copy_last": "copying the last frame",
@@ -18,12 +14,12 @@ _SHOWN_STEPS = (1, 2, 5, 10, 20)
 
 
 def exhibits(result: Result) -> list[Exhibit]:
-    keys = {_METRIC: "% of futures matched", "states_r2": "states, R²"}
+    keys = {METRIC: "% of futures matched", "states_r2": "states, R²"}
     rows = [{"name": "this run"} | {key: result.get(key) for key in keys}]
     for who, name in _RIVALS.items():
         rows.append({"name": name} | {key: result.get(f"{who}_{key}") for key in keys})
     title = f"Held-out episodes, {result['steps_ahead']} steps ahead (higher is better)"
-    summary = Exhibit(title, rows, {"name": "model"} | keys, "", [_METRIC], ["this run"])
+    summary = Exhibit(title, rows, {"name": "model"} | keys, "", [METRIC], ["this run"])
 
     names = {"model": "this run", "swapped": "this run with others' actions"} | _RIVALS
     rows = [
@@ -40,14 +36,13 @@ def verdict(result: Result) -> str:
     """Of one run, or of the mean over seeds."""
     if result["collapsed"]:
         return COLLAPSED
-    runs = result.get("seeds", [result])
-    low, high = (sum(x["intervals"][_METRIC][end] for x in runs) / len(runs) for end in (0, 1))
-    rival = max(_RIVALS, key=lambda who: result[f"{who}_{_METRIC}"])
-    theirs = result[f"{rival}_{_METRIC}"]
+    low, high = mean_interval(result, METRIC)
+    rival = max(_RIVALS, key=lambda who: result[f"{who}_{METRIC}"])
+    theirs = result[f"{rival}_{METRIC}"]
     said = f"A plain baseline is {'better than' if high < theirs else 'as good as'} this model"
     text = (
         f"{'This model has learned' if low > theirs else said}: {result['steps_ahead']} steps ahead"
-        f" it picks the true frame {result[_METRIC]:.1f} % of the time ({low:.1f} to {high:.1f}),"
+        f" it picks the true frame {result[METRIC]:.1f} % of the time ({low:.1f} to {high:.1f}),"
         f" against {theirs:.1f} % for {_RIVALS[rival]}. With other actions its error is"
         f" {result['swapped_error_ratio']:.1f} times as large"
     )

@@ -42,7 +42,7 @@ class Recording:
     def values(self, channels: Sequence[str], count: int) -> Floats:
         """[samples, count], with NaN in gaps: by name, or in order where one side has no names."""
         table, names = self.table, self._candidates()
-        if table.named and not all(name.isdecimal() for name in channels):
+        if table.goes_by_name(channels):
             is_renamed = count == len(names) == 1  # one channel needs no name to be known by
             names = names if is_renamed else [find_column(table, x) for x in channels]
         elif channels and not table.named and set(channels) <= set(table.columns) != set(names):

@@ -15,6 +15,7 @@ import numpy as np
 from jepalab.arrays import unmasked
 from jepalab.data.items import MAX_ITEMS, MIN_SIDE, Layout, Names, Reading
 from jepalab.errors import InputError
+from jepalab.folders import CLOJURE_SUFFIXES, is_run_or_workspace
 from jepalab.tables import WORKBOOKS
 
 # Paths; an array, or a list of arrays or pictures; a dict like an .npz file; or a data frame.
@@ -24,7 +25,7 @@ _PICTURES = ".jpg .jpeg .jfif .png .bmp .gif .tif .tiff .webp .avif .ppm .pgm .p
 _SIGNALS = ".csv .tsv .txt .dat .parquet .pq .npy .wav .flac .aif .aiff .ogg .mp3"
 _PACKED = (".gz", *WORKBOOKS)
 _KINDS = dict.fromkeys(_PICTURES.split(), "images") | dict.fromkeys(_SIGNALS.split(), "series")
-_KINDS |= dict.fromkeys((".clj", ".cljc", ".cljs", ".bb", ".edn"), "code")
+_KINDS |= dict.fromkeys(CLOJURE_SUFFIXES, "code")
 _SPLIT_NAMES = {"train", "training", "test", "testing", "val", "valid", "validation"}
 _DIGITS = re.compile(r"([0-9]+)")
 _PER_ITEM = ("labels", "groups", "states", "lengths")
@@ -123,7 +124,7 @@ def _files(path: Path) -> Iterator[tuple[Path, list[str]]]:
     seen = set()
     for top, folders, names in os.walk(path, followlinks=True):
         folder = Path(top)
-        if "run.json" in names or ".jepalab" in folders or folder.resolve() in seen:
+        if is_run_or_workspace(folder) or folder.resolve() in seen:
             folders.clear()
             continue
         seen.add(folder.resolve())

@@ -1,1 +1,1 @@
-"""The shipped recipes for series and images. Copy one to start your own."""
+"""The shipped recipes for series, images and episodes. Copy one to start your own."""

@@ -6,7 +6,7 @@ import sys
 from dataclasses import replace
 from pathlib import Path
 
-from jepalab import catalogue
+from jepalab.data.jobs import task_class
 from jepalab.errors import InputError
 from jepalab.folders import AnyPath, relative_path, scratch_name, write_atomically
 from jepalab.git import Repository
@@ -41,7 +41,7 @@ def create(
         settings.backend,
     )
     check_backend(backend)
-    kind = catalogue.recognise(paths, task, reading)
+    kind = task_class(paths, task, reading)
     kind = kind or find_task(task or ("mask" if paths else "value"), bool(paths))
     if folder.exists() and not (folder.is_dir() and not any(folder.iterdir())):
         raise InputError(f"{folder} exists; name a new or empty folder")

@@ -60,7 +60,7 @@ def _run(experiment: Training, source: str, seed: int, deadline: float) -> RunRe
         try:
             child.send((task.only("training"), Script(RECIPE, source), seed, settings))
             facts = child.wait_for("scoring")
-            if facts["seconds"] > 1.1 * settings.seconds + 1:
+            if facts["steps"] and facts["seconds"] > 1.1 * settings.seconds + 1:
                 raise _Crash(
                     f"took {facts['seconds']:.1f} s, and the limit is {settings.seconds:g} s"
                 )

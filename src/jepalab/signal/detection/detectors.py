@@ -114,8 +114,10 @@ def fit(
             known[np.argpartition(-distances[known], count - 1)[:count]]
         ]
         rare = (worst[:, None] + np.arange(-2, 2) * max(window // 16, 1)).ravel()
-        banked = np.union1d(banked, rare[prepared.alive(rare, window, view)])
-        detector.full = detector.codes(prepared, banked)
+        rare = np.setdiff1d(rare[prepared.alive(rare, window, view)], banked)
+        banked, order = np.unique(np.append(banked, rare), return_index=True)
+        more = [detector.codes(prepared, rare)] if len(rare) else []
+        detector.full = np.concatenate([detector.bank, *more])[order]
         detector.second_look(
             prepared, distances, _among_others(detector, detector.full, banked, trusted)
         )

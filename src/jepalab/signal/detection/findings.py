@@ -88,8 +88,7 @@ def anomalies(
             figure = pictures.anomalies(series, found, verdict, references, known)
             pictures.save(figure, picture, run, "anomalies", result)
         if table and table.kind == "npy":
-            with table.open() as file:
-                np.save(file, each_row)
+            table.write_array(each_row)
         elif table:
             frames.write(pl.concat(_score_rows(*one[:2]) for one in judged).sort("row"), table)
     return result | {"scores": each_row}

@@ -118,8 +118,10 @@ def _limits(
     rarity = _RARITY + _JUMP_RARITY * (np.arange(len(KINDS)) >= JUMP)[:, None]
     room = np.sqrt(reach**2 + 2 * rarity * bell**2) - reach
     # A wave turns at the same height each time, so its limit can be close.
-    scatter = np.nanstd(extremes, axis=0)
-    scatter = scatter if trusted else 1.48 * np.nanmedian(np.abs(extremes - usual), axis=0)
+    if trusted:
+        scatter = np.nanstd(extremes, axis=0)
+    else:
+        scatter = 1.48 * np.nanmedian(np.abs(extremes - usual), axis=0)
     room = np.where(reach < 2.2 * deviation, np.minimum(room, 15 * scatter), room)
     drift = _drift(levels, deviation**2)
     room *= np.minimum(1 + 20 * drift**6, _WANDER) if trusted else 1 + 0.3 * drift**2

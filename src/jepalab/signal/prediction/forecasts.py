@@ -17,7 +17,7 @@ from jepalab.signal.detection import stored
 from jepalab.signal.prediction import intervals, seasons
 from jepalab.signal.prediction.combination import Combination, classical
 from jepalab.signal.prediction.history import History, scale_of
-from jepalab.signal.prediction.selection import Choice, choose, table as error_table
+from jepalab.signal.prediction.selection import Choice, choose, table as error_table, with_combined
 from jepalab.tables import stacks
 from jepalab.tables.series import Channel, Series, of_table
 from jepalab.tables.sources import Source
@@ -186,12 +186,13 @@ def _backtest(series: Series, history: History, choice: Choice) -> tuple[Result,
     methods = classical(history, start) | choice.methods
     combined = Combination(history, methods, choice.weights)
     origins = history.origins(start, size, choice.lookback)
-    squares = history.mean_squares([*methods.values(), combined], origins, choice.lookback)[0]
+    squares = history.mean_squares([*methods.values()], origins, choice.lookback)[0]
+    misses = history.errors(combined, origins, choice.lookback)
+    squares = with_combined(squares, misses)
     # As published scores are: by the variance of the first three fifths, outliers and all.
     means, deviations = np.array(history.scales).T[:, :, None]
     usual = np.array([[scale_of(one[: size * 3 // 5])[1]] for one in series.channels])
     squares *= (deviations / usual) ** 2
-    misses = history.errors(combined, origins, choice.lookback)
     inside = intervals.share_within(misses, choice.margins)
     found = error_table([*methods], squares, choice.weights, inside)
     found |= {"start": series.timeline.row(start), "origins": max(map(len, origins))}

@@ -147,10 +147,9 @@ class Moments:
         return replace(self, xx=self.xx.sum(axis=0)[None], xy=self.xy.sum(axis=0)[None])
 
     def error(self, readout: Readout) -> float:
-        """The summed squared error, with no forecast made."""
-        own = self.pooled() if readout.shared else self
+        """The summed squared error, with no forecast made. Pool first for a shared readout."""
         weights = np.array(readout.matrices, float)
-        return float(own.yy + np.vdot(weights, own.xx @ weights - 2 * own.xy))
+        return float(self.yy + np.vdot(weights, self.xx @ weights - 2 * self.xy))
 
     def again(self, readout: Readout) -> Readout:
         """The readout with the same settings, fitted to these examples."""

@@ -1,6 +1,7 @@
 """Fitting every way to forecast, and weighing them on a validation stretch."""
 
 from dataclasses import dataclass
+from functools import cache, partial
 from operator import itemgetter
 from typing import Any
 
@@ -53,6 +54,11 @@ def table(
     }
 
 
+def with_combined(squares: Floats, misses: list[Floats]) -> Floats:
+    """With a last column for the combination, from its errors on each channel."""
+    return np.column_stack([squares, [np.nanmean(np.square(miss)) for miss in misses]])
+
+
 def choose(
     data: History, training: int, size: int, coverage: float, seed: int, refit: bool
 ) -> Choice:
@@ -94,7 +100,7 @@ def choose(
     weights = _weights(rivals, known - training, horizon)
 
     misses = data.errors(Combination(data, methods, weights), held, reach)
-    squares = np.column_stack([squares, [np.nanmean(np.square(miss)) for miss in misses]])
+    squares = with_combined(squares, misses)
     measured = None
     if known - training >= max(_LONG, 2 * horizon):
         margins = intervals.from_validation(misses, coverage)
@@ -134,12 +140,15 @@ def _own_margins(data: History, coverage: float) -> list[Floats]:
 
 
 def _refitted(data: History, ensembles: dict[str, list[Readout]]) -> dict[str, Method]:
+    """Each is fitted when it is first used: a forecast needs one at most, and a backtest all."""
     used = {one.inputs.lookback: one.inputs for ensemble in ensembles.values() for one in ensemble}
-    moments = {length: data.moments_before(inputs, data.known) for length, inputs in used.items()}
-    return {
-        name: _mean_of([moments[one.inputs.lookback].again(one) for one in ensemble])
-        for name, ensemble in ensembles.items()
-    }
+    moments = cache(lambda lookback: data.moments_before(used[lookback], data.known))
+
+    @cache
+    def refitted(name: str) -> Method:
+        return _mean_of([moments(one.inputs.lookback).again(one) for one in ensembles[name]])
+
+    return {name: partial(lambda name, *given: refitted(name)(*given), name) for name in ensembles}
 
 
 def _ensembles(

@@ -1,4 +1,4 @@
-"""The classical methods: exponential smoothing in three forms, and the seasonal median.
+"""The classical methods: four forms of exponential smoothing, and the seasonal median.
 
 No setting is optimised. Each on a small grid counts by its likelihood, which is quicker and, on a
 short series, steadier than the best one alone.
@@ -128,7 +128,7 @@ def seasonal_median(values: Floats, origins: Places, period: int, horizon: int) 
 def _slope(y: Floats, period: int) -> float:
     """The median change over an eighth of the series, which a step in the level hardly moves."""
     lag = min(max(len(y) // 8 // period, 1) * period, len(y) - 1)
-    changes = np.sort(y[lag:] - y[:-lag])
+    changes = np.sort(y[lag:] - y[:-lag])  # `np.median` is slow to start on a short series
     return float(changes[len(changes) // 2] + changes[(len(changes) - 1) // 2]) / 2 / lag
 
 
