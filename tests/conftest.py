@@ -1,3 +1,4 @@
+import contextlib
 import importlib.util
 import json
 import logging
@@ -91,11 +92,15 @@ def pytest_configure(config):
 
 
 @pytest.fixture(scope="session", autouse=True)
-def _own_cache(tmp_path_factory):
-    """Workers share it, so that each program is compiled once."""
+def _own_cache(tmp_path_factory, pytestconfig):
+    """Workers share it, and XLA's part outlasts the session, so each program is compiled once."""
     base = tmp_path_factory.getbasetemp()
     root = base.parent if "PYTEST_XDIST_WORKER" in os.environ else base
-    os.environ["JEPALAB_CACHE"] = str(root / "cache")
+    os.environ["JEPALAB_CACHE"] = str(cache := root / "cache")
+    for folder in (cache, kept := pytestconfig.rootpath / ".xla_cache"):
+        folder.mkdir(exist_ok=True)
+    with contextlib.suppress(FileExistsError):
+        (cache / "jax").symlink_to(kept)
 
 
 @pytest.fixture(params=["jax", pytest.param("mlx", marks=needs_mlx)])

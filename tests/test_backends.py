@@ -36,6 +36,7 @@ def assert_close(found, expected, share):
 @pytest.mark.parametrize(
     ("name", "task"), [("fast", "mask"), ("classic", "value"), ("real", "mask")]
 )
+@pytest.mark.slow
 def test_mlx_gives_the_loss_gradients_and_ten_updates_of_jax(name, task, project, monkeypatch):
     monkeypatch.setattr("jepalab.nn.jax_backend.has_bfloat16", lambda: False)
     is_real = name == "real"
@@ -144,6 +145,7 @@ def test_batches_drawn_on_the_device_are_like_the_hosts():
     assert all(expected == chance for expected, chance in shared)
 
 
+@pytest.mark.slow
 def test_the_gpu_path_learns(tmp_path, monkeypatch):
     monkeypatch.setattr(seam.get_backend("jax"), "is_cuda", True)
     monkeypatch.setattr(seam.get_backend("jax"), "bfloat16", True)
@@ -160,6 +162,7 @@ def test_seeds_trained_at_once_are_the_runs_trained_alone(backend, tmp_path):
     assert_close(weights(tmp_path / "all/seed-4"), weights(tmp_path / "one"), 1e-3)
 
 
+@pytest.mark.slow
 def test_four_devices_give_the_result_of_one(tmp_path):
     for count in (1, 4):
         flags = {

@@ -69,6 +69,7 @@ def test_its_gradients_are_xlas(layer):
     assert max(gradient_errors(*layer, True)) < 1e-2
 
 
+@pytest.mark.slow
 def test_a_processor_with_narrow_vectors_gets_the_same():
     script = (
         "from test_convolution import *; print(max(max(gradient_errors(*x, True)) for x in LAYERS))"
@@ -122,13 +123,13 @@ def test_a_view_is_a_part_of_its_own_item(be):
     key, levels = be.put(np.array([1, 2], np.uint32)), 100 * np.arange(3, dtype=np.float32)
     ramps = levels[:, None, None] + np.arange(40, dtype=np.float32)[:, None]
     still = dict.fromkeys(("stretch", "gap", "gain", "drift"), 0)
-    found = np.asarray(views.of_series(be, key, be.put(ramps), 4, 0.5, **still))
+    found = np.asarray(be.compile(lambda x: views.of_series(be, key, x, 4, 0.5, **still))(ramps))
     assert (
         found.shape == (12, 20, 1) and (found // 100 == np.repeat(range(3), 4)[:, None, None]).all()
     )
     np.testing.assert_allclose(np.diff(found, axis=1), 20 / 19, atol=0.01)
     pictures = be.put(np.repeat(ramps[:, :, None], 24, axis=2))
-    found = np.asarray(views.of_images(be, key, pictures, 4, light=0))
+    found = np.asarray(be.compile(lambda x: views.of_images(be, key, x, 4, light=0))(pictures))
     assert found.shape == (12, 20, 12, 1) and np.ptp(found, axis=2).max() < 1e-3
     assert ((found + 0.01) // 100 == np.repeat(range(3), 4)[:, None, None, None]).all()
 

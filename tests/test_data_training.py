@@ -234,6 +234,7 @@ def test_resuming_gives_the_weights_of_one_run_but_not_on_other_data(tmp_path):
     assert len({str(runs.read_record(tmp_path / x)["sha256"]) for x in ("whole", "run")}) == 1
 
 
+@pytest.mark.slow
 def test_recipes_are_compared_by_their_means_over_seeds(tmp_path):
     np.savez(data := tmp_path / "a.npz", **waves(150))
     seeds = train(data, tmp_path / "fast", steps=40, seeds=2)
@@ -264,6 +265,7 @@ def test_recipes_are_compared_by_their_means_over_seeds(tmp_path):
         ("ijepa", (9, 8, 3)),
     ],
 )
+@pytest.mark.slow
 def test_each_recipe_lowers_its_loss_and_embeds_alike_on_any_backend(
     recipe, shape, backend, tmp_path
 ):
@@ -298,6 +300,7 @@ def test_the_estimator_works_in_a_pipeline_and_survives_pickle(tmp_path, monkeyp
         jepalab.JEPA().transform(new)
 
 
+@pytest.mark.slow
 def test_train_on_clojure_is_code_train(project, trained_on_project, tmp_path, refused):
     scores = jepalab.train(project, settings=TINY["real"], steps=500, out=tmp_path / "run")
     assert scores["val_nonbracket_acc_pct"] == trained_on_project["val_nonbracket_acc_pct"]
@@ -307,6 +310,7 @@ def test_train_on_clojure_is_code_train(project, trained_on_project, tmp_path, r
     assert "give the DATA" in refused("train")
 
 
+@pytest.mark.slow
 def test_research_on_a_signal_file_tells_a_recipe_no_label(tmp_path):
     data = waves(100)
     order = np.argsort(data["labels"])

@@ -218,6 +218,7 @@ def test_a_resumed_run_is_the_whole_one_and_a_cut_off_one_says_so(tmp_path):
     assert np.array_equal(plans[0].actions, plans[1].actions)
 
 
+@pytest.mark.slow
 def test_it_takes_single_steps_on_a_grid(tmp_path):
     rng, moves = np.random.default_rng(0), np.array([[0, 1], [1, 0], [0, -1], [-1, 0]])
     actions, cells = rng.integers(4, size=(100, 40)), [rng.integers(6, size=(100, 2))]
@@ -232,6 +233,7 @@ def test_it_takes_single_steps_on_a_grid(tmp_path):
     assert reached.mean() > 0.95
 
 
+@pytest.mark.slow
 def test_play_reaches_goals_that_random_actions_do_not(maze, cli, monkeypatch):
     monkeypatch.chdir(maze)
     result = cli("play", "run", "maze", "--option=discrete=true", "--trials=20", "--json").json
@@ -264,6 +266,7 @@ def test_record_gives_what_the_environment_does(tmp_path):
         jepalab.record("Nothing-v0", out=tmp_path / "b.npz")
 
 
+@pytest.mark.slow
 def test_research_discards_a_predictor_that_ignores_its_actions(walker, tmp_path):
     jepalab.research.init(lab := tmp_path / "lab", data=walker[0] / "walks.npz", seconds=0.5)
     sent = pickle.loads(pickle.dumps(open_workspace(lab).task().only("training")))

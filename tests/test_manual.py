@@ -43,7 +43,7 @@ def test_the_reference_has_the_docstrings_of_today():
     assert made == (ROOT / "docs" / "reference.md").read_text(), "run docs/make_reference.py"
 
 
-@pytest.mark.installed
+@pytest.mark.slow
 def test_the_manual_with_a_wheel_in_a_read_only_folder(project, tmp_path):
     uv("build", "--wheel", "--out-dir", tmp_path, ROOT)
     programs = install(
@@ -71,7 +71,7 @@ def test_the_manual_with_a_wheel_in_a_read_only_folder(project, tmp_path):
     assert count > 25 and set(package.rglob("*")) == before  # root could write there all the same
 
 
-@pytest.mark.installed
+@pytest.mark.slow
 @pytest.mark.skipif(not (ROOT / ".git").exists(), reason="this copy is no git repository")
 def test_a_git_url_installs(tmp_path):
     programs = install(f"git+{ROOT.as_uri()}", tmp_path / "environment")

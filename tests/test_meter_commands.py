@@ -116,6 +116,7 @@ def test_a_meter_whose_training_fails_exits_with_1(cli, monkeypatch):
     assert (result.status, result.json["ok"]) == (1, False)
 
 
+@pytest.mark.slow
 def test_both_world_recipes_beat_ridge_on_the_same_test_pairs(cli):
     classic, fast = (
         cli("meter", "world", "--k", 6, *options.split(), "--json").json
@@ -126,6 +127,7 @@ def test_both_world_recipes_beat_ridge_on_the_same_test_pairs(cli):
     assert "MLP" in fast["method"] and "LCN" in classic["method"]
 
 
+@pytest.mark.slow
 def test_both_compression_recipes(cli):
     classic, fast = (
         cli("meter", "compression", "--k", 5, *options.split(), "--json").json

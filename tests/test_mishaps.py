@@ -99,6 +99,7 @@ print(be.compile(lambda x: 2 * x + 1)(3), sum(name.endswith("cache_hits") for na
 
 
 @pytest.mark.parametrize("script", [KERNEL, PROGRAM], ids=["numba", "jax"])
+@pytest.mark.slow
 def test_a_damaged_or_full_cache_costs_one_compiling(script, tmp_path, monkeypatch):
     def run(limit="unlimited"):
         """The answer, and whether it came from the cache."""

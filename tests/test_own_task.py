@@ -127,6 +127,7 @@ def test_a_run_inside_its_data_folder_is_no_change_of_the_data(tmp_path):
         jepalab.train(out=run, resume=True, steps=4)
 
 
+@pytest.mark.slow
 def test_the_gate_keeps_a_gain_in_its_metric(tmp_path):
     (idle := tmp_path / "idle.py").write_text(RECIPE.read_text().replace("0.005", "0.0"))
     research.init(lab := tmp_path / "lab", task=TASK, recipe=idle, seconds=0.6)

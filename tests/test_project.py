@@ -93,6 +93,7 @@ def test_check_finds_slips_in_a_file_it_was_trained_on(run, source, cli):
     assert cli("code", "check", run, source / "3.clj", "--strict").status == 0
 
 
+@pytest.mark.slow
 def test_check_trains_its_own_model_once(source, tmp_path, monkeypatch, cli):
     monkeypatch.setenv("JEPALAB_CACHE", str(tmp_path))
     monkeypatch.setattr(models, "train", partial(models.train, settings=TINY["real"]))

@@ -50,6 +50,7 @@ def trials_under(process):
 
 @needs_ray
 @pytest.mark.parametrize("way", ["address", "client_address"])
+@pytest.mark.slow
 def test_files_spread_over_workers_give_the_local_results(way, cluster, tmp_path):
     paths = [tmp_path / f"{seed}.csv" for seed in range(3)]
     for seed in (0, 2):
@@ -68,6 +69,7 @@ def test_files_spread_over_workers_give_the_local_results(way, cluster, tmp_path
 
 
 @needs_ray
+@pytest.mark.slow
 def test_a_worker_killed_in_mid_trial_loses_nothing(cluster, tmp_path):
     jepalab.research.init(lab := tmp_path / "lab", task="mask", seconds=0.3)
     agent = "echo 'Stop learning' > plan.md"
@@ -89,6 +91,7 @@ def test_a_worker_killed_in_mid_trial_loses_nothing(cluster, tmp_path):
 
 
 @needs_ray
+@pytest.mark.slow
 def test_a_script_runs_on_the_workers(cluster, tmp_path):
     write(tmp_path, {"a.sh": "echo gain=$(cat data)", "data": "1", ".gitignore": "data"})
     commit_all(tmp_path)
@@ -135,6 +138,7 @@ def test_a_task_is_pinned_only_where_ray_has_every_core(quota, given, pinned, mo
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="other systems hide a child's sockets")
+@pytest.mark.slow
 def test_without_ray_nothing_opens_a_port(tmp_path):
     jepalab.research.init(lab := tmp_path / "lab", task="mask", seconds=0.3)
     (lab / "plan.md").write_text("Stop learning")

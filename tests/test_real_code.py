@@ -84,6 +84,7 @@ def test_a_forms_embedding_depends_on_that_form_alone(trained_on_project, tmp_pa
     assert np.abs(first - other).max() > 0.1
 
 
+@pytest.mark.slow
 def test_classic_trains_fills_and_embeds_real_code(project, tmp_path, refused):
     train_tiny(tmp_path / "run", "classic", project)
     assert jepalab.code.fill(tmp_path / "run", "(stranger MASK)")["unknown"] == ["stranger"]

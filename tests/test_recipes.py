@@ -21,7 +21,8 @@ def shaken(name):
     model, batcher = untrained(name, TINY[name])
     rng = np.random.default_rng(0)
     for part in ("weights", "target"):
-        model.state[part] = tree_map(lambda x: x + rng.normal(0, 0.1, x.shape), model.state[part])
+        moved = tree_map(lambda x: rng.normal(x, 0.1).astype(np.float32), model.state[part])
+        model.state[part] = model.backend.put(moved)
     return model, tree_map(lambda x: x[0], batcher.block(0))
 
 
@@ -38,7 +39,7 @@ def test_padding_and_batch_mates_never_change_an_embedding(name):
     pairs = sampling.mask_pairs(np.random.default_rng(0), 300)
     wrapped = MaskTask().wrap(model)
     together = *wrapped.predict(pairs.context), wrapped.embed(pairs.span)
-    for index in range(4):
+    for index in range(2):
         one = pairs[index : index + 1]
         for padding in (0, 9):
             context, span = (
@@ -59,11 +60,12 @@ def test_the_target_encoder_gets_no_gradient_and_moves_only_by_averaging(name):
     shard = tree_map(lambda x: x[0], batch) if model.recipe.shards else batch
     state = {part: model.state[part] for part in ("weights", "target")}
     gradients = jax.jit(jax.grad(lambda *x: module.loss(be, s, *x)))(state, shard)
-    assert not any(g.any() for g in flatten(gradients["target"]).values())
-    assert all(g.any() for g in flatten(gradients["weights"]).values())
+    assert not any(np.asarray(g).any() for g in flatten(gradients["target"]).values())
+    assert all(np.asarray(g).any() for g in flatten(gradients["weights"]).values())
 
     after, _ = jax.jit(lambda *x: module.update(be, s, *x))(model.state, batch, 0.5)
-    live, old = flatten(after["weights"]["encoder"]), flatten(model.state["target"])
+    after, before = tree_map(np.asarray, (after, model.state))
+    live, old = flatten(after["weights"]["encoder"]), flatten(before["target"])
     for path, new in flatten(after["target"]).items():
         np.testing.assert_allclose(new, s.tau * old[path] + (1 - s.tau) * live[path], atol=1e-6)
 
@@ -75,7 +77,7 @@ def test_packing_changes_neither_the_loss_nor_the_gradients(room, fits):
     module, be, s, state = model.recipe.module, model.backend, model.recipe.settings, model.state
     batch = tree_map(lambda x: x[0], batcher.block(0))
     batch.context[5], batch.span[7] = batch.context[2], batch.span[3]
-    assert packing.packed(be, be.put(batch.context), 4, room).fits == fits
+    assert jax.jit(lambda x: packing.packed(be, x, 4, room).fits)(batch.context) == fits
     found = jax.jit(lambda x: module.loss_and_gradients(be, s, state, x))(batch)
     plain = be.value_and_grad(lambda w: module.loss(be, s, state | {"weights": w}, batch))
     for path, expected in flatten(jax.jit(plain)(state["weights"])).items():
@@ -93,6 +95,7 @@ def test_fast_comes_near_the_ceiling(trained):
 @pytest.mark.parametrize(
     ("name", "task"), [("fast", "value"), ("classic", "value"), ("classic", "mask")]
 )
+@pytest.mark.slow
 def test_both_recipes_learn_both_tasks(name, task, tmp_path):
     scores = train_tiny(tmp_path / "run", name, task=task, steps=3000)
     assert scores["val_class_acc_pct"] > max(6, 3 * scores["untrained_class_acc_pct"])

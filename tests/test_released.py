@@ -56,6 +56,7 @@ def test_runs_of_the_shipped_recipes_score_as_they_did(name):
     assert now["val_mean_cos"] == pytest.approx(then["val_mean_cos"], abs=1e-4)
 
 
+@pytest.mark.slow
 def test_a_stored_workspace_runs_its_own_scripts_and_recipe(tmp_path):
     git(tmp_path, "clone", "--quiet", "--branch=main", str(STORED / "lab.bundle"), "lab")
     assert_same(research.status(lab := tmp_path / "lab"), THEN["status"])

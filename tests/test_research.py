@@ -121,6 +121,7 @@ def test_a_pair_that_got_unequal_shares_of_the_machine_is_run_again(lab):
     assert result["status"] == "keep" and "other programs took up to 50%" in result["reason"]
 
 
+@pytest.mark.slow
 def test_a_budget_of_steps_gives_every_run_the_same(tmp_path):
     research.init(lab := tmp_path / "lab", steps=20)
     with (space := open_workspace(lab)).experiment("validation") as experiment:
@@ -167,6 +168,7 @@ def test_plans_and_fixed_files(lab):
     assert "prepare_jepa.py is fixed" in attempt(lab, "GAIN = 6")["reason"]
 
 
+@pytest.mark.slow
 def test_a_kill_at_any_step_leaves_a_workspace_that_goes_on(lab, tmp_path, monkeypatch):
     class Killed(BaseException):
         pass
@@ -243,6 +245,7 @@ def test_the_loop_backs_off_and_ends(lab, refused):
     assert "did not start" in refused("research", "loop", lab, "--agent", "no-such-agent-here")
 
 
+@pytest.mark.slow
 def test_a_real_trial_and_both_scripts(lab, cli):
     plain = [getattr(sys, "_base_executable", sys.executable), "-S"]  # a Python without jepalab
     subprocess.run([*plain, "prepare_jepa.py"], cwd=lab, check=True)
@@ -271,6 +274,7 @@ def test_the_harness_stops_a_recipe(lab, line, cause):
         experiment.run(source, 0, time.monotonic())
 
 
+@pytest.mark.slow
 def test_own_clojure_is_a_task_that_does_not_move(project, tmp_path):
     mine = shutil.copytree(project, tmp_path / "mine")
     research.init(tmp_path / "lab", data=mine, seconds=1)

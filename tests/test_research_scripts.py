@@ -239,6 +239,7 @@ def test_a_copy_for_a_cluster_scores_as_the_folder_does(mine):
             assert scores[0] == scores[1] is not None
 
 
+@pytest.mark.slow
 def test_the_example_of_a_faster_function(tmp_path):
     folder = Path(__file__).parent.parent / "examples" / "research" / "faster"
     commit_all(folder := shutil.copytree(folder, tmp_path / "faster"))

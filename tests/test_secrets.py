@@ -115,6 +115,7 @@ def test_a_workspace_has_no_string_and_finds_its_project_after_a_move(tmp_path):
     assert not holds(lab, "swordfish")
 
 
+@pytest.mark.slow
 def test_an_old_workspace_keeps_its_task(tmp_path):
     git(tmp_path, "clone", "--quiet", "--branch=main", str(OLD / "workspace.bundle"), "lab")
     (copies := tmp_path / "lab" / "data" / "code").mkdir(parents=True)

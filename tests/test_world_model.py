@@ -178,6 +178,7 @@ def test_the_walker_example_uses_its_steps():
     assert 2 * errors["world model"] < errors["copy-last"] < errors["world model, steps swapped"]
 
 
+@pytest.mark.slow
 def test_the_pendulum_example_beats_random_actions():
     returns = runpy.run_path(ROOT / "examples" / "pendulum.py")["main"](episodes=4)
     assert returns["planning"].mean() > returns["random actions"].mean() / 2

@@ -76,16 +76,29 @@ def _stored_scores(run: Run) -> Record:
 
 
 def _gallery(gallery: Gallery) -> Section:
-    section, columns = Section(gallery.title, gallery.note), len(gallery.rows[0])
+    """All on one pair of axes, since Matplotlib takes seconds to set up a pair for each cell."""
+    section, rows, columns = (
+        Section(gallery.title, gallery.note),
+        len(gallery.rows),
+        len(gallery.rows[0]),
+    )
     with plain_text():
-        figure = Figure(figsize=(0.9 * columns, len(gallery.rows)), layout="constrained")
-        grid = figure.subplots(len(gallery.rows), columns, squeeze=False)
-        for axes, (caption, shown) in zip(grid.flat, chain(*gallery.rows), strict=True):
-            axes.imshow(shown, aspect="auto") if shown.ndim == 3 else axes.plot(shown, lw=0.7)
-            axes.set_axis_off()
-            axes.set_title(
-                caption[:16], fontsize=7, pad=2, color=RED if axes in grid[:, 0] else "k"
-            )
+        axes = (figure := Figure(figsize=(0.9 * columns, rows))).add_axes((0, 0, 1, 1))
+        for at, (caption, shown) in enumerate(chain(*gallery.rows)):
+            row, column = divmod(at, columns)
+            left, right, top, bottom = column + 0.04, column + 0.96, row + 0.16, row + 0.97
+            if shown.ndim == 3:
+                axes.imshow(shown, aspect="auto", extent=(left, right, bottom, top))
+            else:
+                heights = (shown - shown.min()) / (np.ptp(shown) or 1)
+                axes.set_prop_cycle(None)
+                axes.plot(
+                    np.linspace(left, right, len(shown)), bottom + (top - bottom) * heights, lw=0.7
+                )
+            colour = "k" if column else RED
+            axes.text(column + 0.5, top - 0.04, caption[:16], size=7, ha="center", color=colour)
+        axes.set(xlim=(0, columns), ylim=(rows, 0))
+        axes.set_axis_off()
         section.picture(drawn(figure, 140), gallery.title)
     return section
 

@@ -234,7 +234,7 @@ def _animate(trials: Sequence[Trial], target: Output) -> None:
     first, *rest = (
         Image.fromarray(
             np.vstack([np.hstack([tile(x.film[: at + 1][-1]) for x in trials]), *goals])
-        )
+        ).quantize(method=Image.Quantize.FASTOCTREE)  # the default method takes seconds
         for at in range(length - 1, -1, -(length // 300 + 1))[::-1]
     )
     with target.open() as file:
