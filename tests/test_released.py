@@ -43,6 +43,13 @@ def test_a_stored_run_answers_as_it_did(name):
     assert_same(MAKER["answers"](STORED / name), THEN["runs"][name])
 
 
+@pytest.mark.parametrize("name", ["series", "images", "episodes", "own-task"])
+def test_a_stored_run_on_users_data_answers_as_it_did(name):
+    answers = runpy.run_path(RELEASED.parent / "make_own_data.py")["answers"]
+    then = json.loads((RELEASED / "own-data" / "answers.json").read_text())
+    assert_same(answers(RELEASED / "own-data" / name), then[name])
+
+
 @pytest.mark.parametrize("name", ["mask", "value"])
 def test_the_same_steps_give_the_released_scores(name, tmp_path):
     assert_same(MAKER["train"](name, tmp_path / name), runs.read_record(STORED / name)["scores"])

@@ -1,6 +1,5 @@
-"""Findings that a team has seen: those in a baseline file, marked in the code, or on old lines."""
+"""Findings that a team has seen: those in a baseline file, or marked in the code."""
 
-import difflib
 import json
 import logging
 import re
@@ -11,7 +10,6 @@ from pathlib import Path
 
 from jepalab.errors import InputError
 from jepalab.folders import path_from, read_text, relative_path
-from jepalab.git import Repository
 from jepalab.outputs import Output
 
 type Finding = dict[str, object]
@@ -66,29 +64,3 @@ class Baseline:
         """Each entry excuses one finding."""
         self.entries[entry := _entry(finding, self._path)] -= 1
         return self.entries[entry] >= 0
-
-
-class Changes:
-    """The lines that differ from where the present branch left `ref`, committed or not."""
-
-    def __init__(self, folder: Path, ref: str) -> None:
-        self._git = git = Repository(folder).top()
-        found = git.run("merge-base", "--end-of-options", ref, "HEAD", check=False)
-        if found.returncode:
-            raise InputError(
-                f"git finds no commit that {ref} and HEAD share; check the name, and in CI fetch"
-                " the history (fetch-depth: 0 on GitHub)"
-            )
-        self._base = found.stdout.decode().strip()
-        moves = git.names("diff", "--name-status", "--find-renames", "--diff-filter=R", self._base)
-        self._old_names = dict(zip(moves[2::3], moves[1::3], strict=True))
-
-    def lines(self, path: Path, text: str) -> set[int]:
-        """Indenting a line anew does not change it."""
-        name = relative_path(path, self._git.folder)
-        blob = f"{self._base}:{self._old_names.get(name, name)}"
-        old = self._git.run("cat-file", "blob", blob, check=False).stdout  # none, if it is new
-        texts = old.decode("utf-8-sig", "replace"), text
-        before, now = ([line.strip() for line in one.split("\n")] for one in texts)
-        edits = difflib.SequenceMatcher(None, before, now).get_opcodes()
-        return {n + 1 for edit, _, _, a, b in edits if edit != "equal" for n in range(a, b)}

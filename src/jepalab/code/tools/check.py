@@ -9,6 +9,7 @@ from jepalab import runs
 from jepalab.arguments import checked
 from jepalab.code import reader
 from jepalab.code.checking import accepted, symbols
+from jepalab.code.checking.changes import Changes
 from jepalab.code.checking.keywords import KeyChecker
 from jepalab.code.checking.project import File, Project, Slip, root_of
 from jepalab.code.project import files
@@ -63,7 +64,7 @@ def check(
     model = None if given is None else _ranker(load(given, backend, trust))
     roots = [Path(project)] if project else [*dict.fromkeys(filter(None, map(root_of, named)))]
     is_excluded = excluder(exclude, roots)
-    changes = accepted.Changes(_folder_of(named[0]), since) if since else None
+    changes = Changes(_folder_of(named[0]), since) if since else None
 
     asked = _read(named, text)
     documents = asked + files.read_around(roots, asked)
