@@ -93,6 +93,7 @@ def test_missing_data_is_not_an_anomaly_and_a_stuck_sensor_comes_last():
     assert (stuck["kind"], stuck["start"], stuck["end"]) == ("flat", 3000, 3499)
     assert [(gap["start"], gap["end"]) for gap in result["missing"]] == [(1000, 1399)]
     assert np.isnan(result["scores"][1000:1400]).all()
+    assert (result["scores"][3000:3500] >= result["threshold"]).all()
 
 
 @pytest.mark.parametrize("size", [100, 300])

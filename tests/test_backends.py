@@ -160,6 +160,12 @@ def test_seeds_trained_at_once_are_the_runs_trained_alone(backend, tmp_path):
     train_tiny(tmp_path / "one", seed=4, backend=backend)
     assert [one["seed"] for one in together["seeds"]] == [3, 4] and together["regret_pct_sd"] > 0
     assert_close(weights(tmp_path / "all/seed-4"), weights(tmp_path / "one"), 1e-3)
+    last = [
+        jepalab.load(tmp_path / x).curves[0]["loss"] for x in ("all/seed-3", "all/seed-4", "one")
+    ]
+    assert last[0] != pytest.approx(last[2], rel=1e-4) and last[1] == pytest.approx(
+        last[2], rel=1e-4
+    )
 
 
 @pytest.mark.slow

@@ -85,7 +85,7 @@ def test_noise_earns_no_praise_with_labels_or_without(tmp_path):
     labelled = train({"series": noise, "labels": np.arange(500) % 2}, tmp_path / "a", steps=50)
     unlabelled = train({"series": noise, "states": noise.std(axis=1)}, tmp_path / "b", steps=50)
     assert labelled["probe_acc_pct"] < 62 and unlabelled["match_pct"] < 6
-    assert all(x["verdict"].startswith("A plain baseline") for x in (labelled, unlabelled))
+    assert all("has learned" not in x["verdict"] for x in (labelled, unlabelled))
     assert unlabelled["statistics_states_r2"] > 0.9 > 0.3 > unlabelled["raw_states_r2"]
 
 
@@ -94,7 +94,7 @@ def test_the_verdict_follows_the_interval_and_the_best_baseline(series):
     scores |= {"untrained_probe_acc_pct": 50, "raw_probe_acc_pct": 50, "pca_probe_acc_pct": 50}
     for value, said in (
         (84, "has learned"),
-        (86, "is as good"),
+        (86, "too little to be sure"),
         (94, "is at least as good"),
         (96, "is better"),
     ):

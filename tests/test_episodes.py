@@ -296,3 +296,10 @@ def test_a_frame_keeps_its_episodes_number_after_an_empty_one(walker):
     data = walks(3, 4) | {"lengths": [2, 0, 1]}
     origins = jepalab.embed(walker[0] / "run", data)[1]
     assert [one["index"] for one in origins] == ["0:0", "0:1", "0:2", "2:0", "2:1"]
+
+
+def test_slow_fitting_to_the_data_leaves_time_for_the_steps(tmp_path):
+    (task := EpisodeTask(walks())).problem()
+    task.fitting_seconds = 60
+    scores = jepalab.train(task=task, seconds=1, settings=SMALL, out=tmp_path / "run")
+    assert scores["num_steps"] > 1 and scores["training_seconds"] > 60.25

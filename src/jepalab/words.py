@@ -128,16 +128,21 @@ def source(result: Row) -> str:
 
 def forecast_method(result: Row) -> str:
     """What a forecast is made of, and what it took the data for."""
-    shares = ", ".join(f"{name} {100 * x:.0f} %" for name, x in result["weights"].items())
     cycles = sorted({length for length in result["periods"].values() if length > 1})
     cycle = f"A cycle of {' or '.join(map(str, cycles))} steps" if cycles else "No cycle"
     count = sum(result["outliers"].values())
     outliers = f" Values left out of the fit as outliers: {count:,}." * bool(count)
-    return f"Made of: {shares}. {cycle} was found.{outliers}"
+    return f"Made of: {_shares(result)}. {cycle} was found.{outliers}"
+
+
+def _shares(result: Row) -> str:
+    return ", ".join(f"{name} {100 * x:.0f} %" for name, x in result["weights"].items())
 
 
 def forecast_exhibit(table: Row, title: str, note: str = "") -> Exhibit:
     """Each method's error, from a forecast's `validation` or `backtest`."""
+    if "weights" in table:
+        title += f", where the forecast was made of {_shares(table)}"
     ours = {"this forecast": table["mse"], **table["readouts"]}
     rows = [{"name": name, "mse": mse} for name, mse in (ours | table["baselines"]).items()]
     return Exhibit(title, rows, {"name": "method", "mse": "MSE"}, note, ["mse"], list(ours))

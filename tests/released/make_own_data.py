@@ -1,4 +1,4 @@
-"""Store a run on each kind of users' data with the installed jepalab: `python make_own_data.py DIR`.
+"""Store a run on each kind of data with the installed jepalab: `python make_own_data.py FOLDER`.
 
 Releases before 0.2.0 have no such runs. `answers` is also what the tests ask of later ones.
 """

@@ -84,9 +84,9 @@ def classify(
     """Give each item a label and its chance, learned from a few labelled examples."""
     yield (result := jepalab.classify(run, data, examples=examples, **shared))
     rows = [one | {"item": name_of(one)} for one in result["items"]]
-    print_exhibit(
-        Exhibit("Labels", rows, {x: x for x in ("item", "start_time", "label", "chance")})
-    )
+    keys = ["item", "start_time", "label", "chance"]
+    keys += ["unfamiliar"] * any(one["unfamiliar"] for one in rows)
+    print_exhibit(Exhibit("Labels", rows, {x: x for x in keys}))
     print_keys(result)
 
 

@@ -155,6 +155,7 @@ def fit(
         print_exhibit(words.noise_exhibit(result["encoder"]))
         print_exhibit(words.error_exhibit(result["predictor"], "Predicting the next code"))
     print_keys(result)
+    print(printable(f"The model of normal is stored. Use it with --model {result['run']}"))
 
 
 @command(

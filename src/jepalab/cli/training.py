@@ -53,15 +53,16 @@ def named_value(change: str, flag: str = "--set") -> tuple[str, Any]:
 
 
 def print_scores(scores: dict[str, Any]) -> None:
-    if "verdict" in scores:
-        is_items = "held_out_items" in scores
-        for one in [data_wording.exhibit(scores)] if is_items else episode_wording.exhibits(scores):
-            print_exhibit(one)
-        print(printable(scores["verdict"]) + "\n")
-        return print_keys({key: x for key, x in scores.items() if key != "verdict"})
-    for exhibit in code_wording.breakdowns(scores) if "by_family" in scores else ():
-        print_exhibit(exhibit)
-    print_exhibit(code_wording.accuracies(scores))
-    if scores["collapsed"]:
-        print(f"{COLLAPSED}\n")
-    print_keys(scores)
+    exhibits = []
+    if "held_out_items" in scores:
+        exhibits = [data_wording.exhibit(scores)]
+    elif "held_out_episodes" in scores:
+        exhibits = episode_wording.exhibits(scores)
+    elif "val_class_acc_pct" in scores:
+        exhibits = [*code_wording.breakdowns(scores)] if "by_family" in scores else []
+        exhibits.append(code_wording.accuracies(scores))
+    for one in exhibits:
+        print_exhibit(one)
+    if said := scores.get("verdict", COLLAPSED * bool(scores.get("collapsed"))):
+        print(printable(said) + "\n")
+    print_keys({key: x for key, x in scores.items() if key != "verdict"})

@@ -35,7 +35,12 @@ def accuracies(scores: Row) -> Exhibit:
         for name, label in _HEADLINES.items()
         if f"val_{name}_acc_pct" in scores
     ]
-    return Exhibit("Accuracy in % on held-out data", rows, {"score": "answer"} | ACCURACY_COLUMNS)
+    return Exhibit("Accuracy in % on held-out data", rows, {"score": "answer"} | _columns(scores))
+
+
+def _columns(scores: Row) -> dict[str, str]:
+    has_counts = "jepa_class_acc_pct" in scores  # the untrained net is then scored without them
+    return ACCURACY_COLUMNS | {"untrained_acc_pct": "untrained" + " JEPA alone" * has_counts}
 
 
 def breakdowns(scores: Row) -> tuple[Exhibit, Exhibit]:
@@ -46,7 +51,7 @@ def breakdowns(scores: Row) -> tuple[Exhibit, Exhibit]:
         Exhibit(
             "Accuracy in % on one-token holes, by family",
             families,
-            {"family": "family"} | ACCURACY_COLUMNS,
+            {"family": "family"} | _columns(scores),
             charted=("acc_pct", "ceiling_pct", "counts_acc_pct", "frequent_acc_pct"),
         ),
         Exhibit(

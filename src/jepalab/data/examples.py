@@ -37,6 +37,8 @@ def neighbours(problem: Problem, part: Part, embeddings: Floats) -> Gallery:
         order = np.argsort(-unit @ unit[first])
         rows.append([shown(at) for at in (first, *order[order != first][:_NEIGHBOURS])])
     note = "Each row has a random held-out item, in red, and then the held-out items nearest to it."
+    if len(problem.shape) == 2 and problem.shape[1] > 1 and not problem.layout.rate:
+        note += f" Up to {_CURVES} channels are drawn, one above the other."
     return Gallery("Nearest neighbours", note, rows)
 
 

@@ -49,9 +49,7 @@ def verdict(result: Result) -> str:
         return COLLAPSED
     low, high = mean_interval(result, key := _main(result))
     rival, theirs = _best(result, key)
-    rank = "better than" if high < theirs else "at least " * (theirs > result[key]) + "as good as"
-    said = f"A plain baseline is {rank} this model"
-    said = "This model has learned" if low > theirs else said
+    said = opening(result[key], low, high, theirs)
     what = "a probe names {:.1f} % of held-out items right"
     what = what if key != "match_pct" else "it matches the halves of {:.1f} % of held-out items"
     text = f"{said}: {what.format(result[key])} ({low:.1f} to {high:.1f}), against {theirs:.1f} %"
@@ -66,6 +64,16 @@ def verdict(result: Result) -> str:
     if result["held_out_is_known"]:
         return f"These scores prove little: each held-out item has a near copy in training. {text}"
     return text
+
+
+def opening(ours: float, low: float, high: float, theirs: float) -> str:
+    """Of a verdict, from a score with its interval, and the best baseline's."""
+    if low > theirs:
+        return "This model has learned"
+    if ours > theirs:
+        return "This model leads a plain baseline, but by too little to be sure"
+    rank = "better than" if high < theirs else "at least as good as"
+    return f"A plain baseline is {rank} this model"
 
 
 def mean_interval(result: Result, key: str) -> list[float]:

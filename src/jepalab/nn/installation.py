@@ -57,7 +57,8 @@ def _fix(name: str) -> str | None:
     """jepalab is on no package index, so its extras come from its source."""
     extra = _EXTRAS.get(name)
     return (
-        extra and f"in jepalab's folder, {shlex.quote(sys.executable)} -m pip install '.[{extra}]'"
+        extra
+        and f"in a checkout of jepalab, {shlex.quote(sys.executable)} -m pip install '.[{extra}]'"
     )
 
 
@@ -66,8 +67,12 @@ def _backend(name: str) -> Part:
         backend = get_backend(name)
         backend.wait(backend.xp.ones((2, 2)) @ backend.xp.ones((2, 2)))
     except (InputError, RuntimeError) as error:
-        return replace(_package(name), found=False, detail=str(error).splitlines()[0])
+        return replace(_package(name), found=False, detail=_first_line(name, error))
     return replace(_package(name), detail=backend.device)
+
+
+def _first_line(name: str, error: Exception) -> str:
+    return str(error.__cause__ or error).splitlines()[0] if find_spec(name) else "not installed"
 
 
 def _package(name: str) -> Part:

@@ -60,7 +60,9 @@ def compare(named: Mapping[str, Standing]) -> tuple[str, list[Exhibit]]:
             f"These runs are all of one recipe: {metric.name} is {decimals(best['mean'])}{spread}.",
             tables,
         )
-    second = means[1]
+    if decimals((second := means[1])["mean"]) == decimals(best["mean"]):
+        both = f"{best['recipe']} and {second['recipe']}"
+        return f"{both} tie for the best mean {metric.name}, {decimals(best['mean'])}.", tables
     verdict = (
         f"{best['recipe']} has the best mean {metric.name}, {decimals(best['mean'])} against"
         f" {decimals(second['mean'])} for {second['recipe']}; {_lead(best, second)}."

@@ -40,7 +40,7 @@ class Section:
     def _chart(self, exhibit: Exhibit) -> None:
         rows, keys = exhibit.rows, exhibit.charted
         places, name = -np.arange(len(rows)), next(iter(exhibit.columns))
-        title = exhibit.columns[keys[0]] if len(keys) == 1 else ""
+        title = exhibit.columns[keys[0]] if len(keys) == 1 else exhibit.title
         with self.plot(title, height=1.2 + 0.22 * len(rows)) as axes:
             axes.set_yticks(
                 places, [row[name] + (f", k {row['k']}" if "k" in row else "") for row in rows]
@@ -80,10 +80,10 @@ class Section:
             axes = figure.add_subplot(xlabel=x, ylabel=y)
             figure.suptitle(title, fontsize=10)
             yield axes
-            if count := len(axes.get_legend_handles_labels()[1]):
+            if labels := axes.get_legend_handles_labels()[1]:
                 figure.legend(
                     loc="outside lower center",
-                    ncols=min(count, 3),
+                    ncols=min(len(labels), 3 if max(map(len, labels)) < 21 else 2),
                     frameon=False,
                     fontsize=7.5,
                     columnspacing=1,

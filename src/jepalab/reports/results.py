@@ -36,7 +36,8 @@ def _errors(result: Result, title: str) -> tuple[str, Section]:
 def _noise(result: Result) -> tuple[str, Section]:
     first, note = words.noise_rows(result)[0], "How much noise moves a code, over other content."
     verdict = words.explained(first["verdict"])
-    if rivals := [row for row in result["baselines"] if (row["rel"] or 9e9) < (first["rel"] or 0)]:
+    alike = (row for row in result["baselines"] if row.get("k") == first.get("k"))
+    if rivals := [row for row in alike if (row["rel"] or 9e9) < (first["rel"] or 0)]:
         verdict += f"; {min(rivals, key=lambda row: row['rel'])['name']} has a lower rel"
     return verdict, Section.of(words.noise_exhibit(result, note))
 

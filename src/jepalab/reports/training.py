@@ -57,9 +57,8 @@ def _chapter(run: Run) -> tuple[Chapter, Standing]:
         standing = Standing.recalled(run, stored)
     learning = Section(
         "Learning",
-        f"The score is {task.metric}. Its curve uses up to {CURVE_EXAMPLES:,} held-out"
-        f" examples{'' if task.whole_curve else ' and few to fit to'}, so it does not end on the"
-        " final score.",
+        f"The score is {task.metric}. Its curve is a quick estimate from up to {CURVE_EXAMPLES:,}"
+        " held-out examples, so it may differ from the final score.",
     )
     _curves(learning, {"this run": run}, standing.baselines if task.whole_curve else {})
     settings = [{"setting": key, "value": str(x)} for key, x in vars(model.recipe.settings).items()]
@@ -90,10 +89,11 @@ def _gallery(gallery: Gallery) -> Section:
             if shown.ndim == 3:
                 axes.imshow(shown, aspect="auto", extent=(left, right, bottom, top))
             else:
-                heights = (shown - shown.min()) / (np.ptp(shown) or 1)
-                axes.set_prop_cycle(None)
+                heights = (shown - shown.min(axis=0)) / (np.ptp(shown, axis=0) + 1e-30)
+                lanes = (np.arange(shown.shape[1]) + 0.9 - 0.8 * heights) / shown.shape[1]
+                along = np.linspace(left + 0.04, right - 0.04, len(shown))
                 axes.plot(
-                    np.linspace(left, right, len(shown)), bottom + (top - bottom) * heights, lw=0.7
+                    along, top + (bottom - top) * lanes, color=BLUE if column else RED, lw=0.6
                 )
             colour = "k" if column else RED
             axes.text(column + 0.5, top - 0.04, caption[:16], size=7, ha="center", color=colour)
@@ -142,7 +142,8 @@ def _embeddings(evaluation: Evaluation[Score], groups: Sequence[str]) -> Section
             (spectrum, "trained", BLUE),
             (linear.principal_axes(evaluation.untrained.embeddings[some])[0], "untrained", GREY),
         ):
-            shares = variances / (variances.sum() or 1) + 1e-9
+            # n examples span only n - 1 directions, and a last share of 0 would look like collapse.
+            shares = variances[: max(len(embeddings) - 1, 1)] / (variances.sum() or 1) + 1e-9
             axes.semilogy(1 + np.arange(len(shares)), shares, color=colour, label=label)
         axes.yaxis.set_major_formatter("{x:g}")
         axes.yaxis.set_minor_formatter("")
@@ -154,7 +155,7 @@ def _embeddings(evaluation: Evaluation[Score], groups: Sequence[str]) -> Section
         for index, name in enumerate(names):
             own, marker = points[labels == name], "os^"[index // 10 % 3]
             axes.scatter(
-                own[:, 0], own[:, -1], s=9, alpha=0.7, lw=0, marker=marker, label=name[:24]
+                own[:, 0], own[:, -1], s=9, alpha=0.7, lw=0, marker=marker, label=name[:30]
             )
         axes.set(xticks=[], yticks=[])
     return section
@@ -166,10 +167,10 @@ def _comparison(runs: Sequence[Run], standings: Sequence[Standing]) -> Chapter:
     names = [str(path.relative_to(shared)) for path in paths]
     verdict, exhibits = compare(dict(zip(names, standings, strict=True)))
     sections = list(map(Section.of, exhibits))
-    is_shared = len({run.task.identity for run in runs}) == 1 and runs[0].task.whole_curve
     short = [name[-24:].lstrip("_") for name in names]  # a legend leaves out what starts with _
     if len(set(short)) < len(short):
         short = [f"{number}: {name}" for number, name in enumerate(short, 1)]
     labelled = dict(zip(short, runs, strict=True))
-    _curves(sections[-1], labelled, standings[0].baselines if is_shared else {})
+    if len({run.task.identity for run in runs}) == 1:  # or the curves cannot be compared
+        _curves(sections[-1], labelled, standings[0].baselines if runs[0].task.whole_curve else {})
     return Chapter(f"{len(runs)} trained runs", verdict, sections)

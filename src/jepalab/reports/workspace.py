@@ -31,7 +31,7 @@ def chapter(folder: Path) -> Chapter:
         verdict += f" {finish['verdict']}"
     elif standing["kept"]:
         verdict += " The gain has not been checked on the test data."
-    title = f"{folder}: research on {workspace.title}"
+    title = f"{folder if folder.name else folder.resolve().name}: research on {workspace.title}"
     return Chapter(title, verdict, [overview, plans] if trials else [])
 
 

@@ -42,7 +42,7 @@ def status(folder: AnyPath = ".") -> Record:
     if score is None:
         said.append(workspace.advice)
     else:
-        how = "" if fair else ", in the runs that it won by"
+        how = "" if fair else " in its trial, which may flatter it"
         said.append(f"The best {workspace.noun} has {metric.name} {decimals(score)}{how}.")
     if exhausted:
         gap = metric.amount(room or 0)
@@ -127,7 +127,9 @@ def _compared(
         outcome = "The gain holds" if low > 0 else f"The best {noun} is worse"
     script = workspace.settings.script
     where = (
-        "fresh seeds, with the trials' data" if script and not script["test"] else "the test data"
+        "fresh seeds, but the trials' own data"
+        if script and not script["test"]
+        else "the test data"
     )
     verdict = (
         f"{outcome} on {where}: {metric.amount(found.effect, '+')} (95 % interval"

@@ -2,11 +2,12 @@
 
 import textwrap
 from collections.abc import Sequence
+from itertools import batched
 from typing import Any
 
 import numpy as np
 from matplotlib.axes import Axes
-from matplotlib.dates import AutoDateLocator, ConciseDateFormatter
+from matplotlib.dates import AutoDateLocator, ConciseDateFormatter, num2date
 from matplotlib.figure import Figure
 
 from jepalab.arrays import Floats
@@ -66,7 +67,7 @@ def anomalies(
         if known:
             axes.axvspan(at[0], at[known], color=GREEN, alpha=0.08, lw=0)
         for start, stop in [] if series.labels is None else runs_of(series.labels)[:_MARKED]:
-            axes.axvspan(at[start], at[stop - 1], 0, 0.1, color=_LABELLED, zorder=3)
+            axes.axvspan(at[start], at[stop - 1], 0, 0.06, color=_LABELLED, zorder=1.5)
         for one in found[:_MARKED]:
             if channel is None or one.channel == channel.name:
                 axes.axvspan(
@@ -79,61 +80,56 @@ def anomalies(
         for start, stop in gaps[np.diff(gaps).ravel() > len(series) / 1000][:100]:
             axes.axvspan(at[start], at[stop - 1], fill=False, hatch="///", color=GREY, lw=0)
     axes.axhline(detections.threshold, color=RED, lw=0.8, ls="--")
-    if series.labels is not None:
-        axes.set_xlabel("orange: labelled as a fault; red: found, on the channel that is blamed")
+    key = ["red: found, on the channel to blame", "dashed: the threshold"]
+    key += ["green: given as normal"] * bool(known)
+    key += ["orange: labelled as a fault"] * (series.labels is not None)
+    key += [f"{len(shown)} of {len(named)} channels are shown"] * (len(shown) < len(named))
+    axes.set_xlabel("\n".join(map("; ".join, batched(key, 3, strict=False))), size=9, labelpad=16)
     if close:
         cells = grid[-1].subgridspec(1, len(close))
         for column, one in enumerate(close):
             reference = next(c for c in references if c.name == one.channel)
             own = np.shares_memory(reference.filled, named[reference.name].filled)
             axes = figure.add_subplot(cells[column])
-            _close_up(axes, series, named[reference.name], reference, own, one)
-            axes.set_title(f"score {one.score:.2f}", fontsize=10, loc="left", pad=16)
+            grey = _close_up(axes, series, reference, found if own else None, one)
+            axes.set_title(f"{one.check}, score {one.score:.2f}\ngrey: {grey}", size=8, loc="left")
     return figure
 
 
 def _close_up(
-    axes: Axes,
-    series: Series,
-    channel: Channel,
-    reference: Channel,
-    own: bool,
-    finding: Finding,
-) -> None:
-    size, peak = finding.stop - finding.start, finding.peak
-    size = min(max(3 * size // 2, 32), 4096, len(reference.values) // 4, len(series))
-    start = min(max(peak - size // 2, 0), len(series) - size)
-    piece, other = channel[start : start + size], reference.values[: 2**21].astype(float)
-    mean = piece.values.mean()
-    # Squared distances between windows less their means, for every offset at once.
-    other = other - other.mean()
+    axes: Axes, series: Series, reference: Channel, avoided: list[Finding] | None, finding: Finding
+) -> str:
+    """Draw a finding over the stretch of `reference` that is nearest to it, and say which that is.
+
+    `avoided` is None if the reference is another series.
+    """
+    length, is_shape = finding.stop - finding.start, finding.check == "shape"
+    size = min(max(3 * length // 2, 32), 4096, len(reference.values) // 4, len(series))
+    middle = finding.start + length // 2 if length < size else finding.peak
+    start = min(max(middle - size // 2, 0), len(series) - size)
+    piece = next(x for x in series.channels if x.name == finding.channel)[start : start + size]
+    mean = piece.values.mean(dtype=float)
+    other = reference.values[: 2**21] - mean
+    # Squared distances for every offset at once. For a shape, the level does not count.
     spectrum = (
         np.fft.rfft(other, 2 * len(other)) * np.fft.rfft(piece.values - mean, 2 * len(other)).conj()
     )
     sums, squares = (np.append(0, x.cumsum()) for x in (other, other**2))
     sums, squares = sums[size:] - sums[:-size], squares[size:] - squares[:-size]
-    distance = squares - sums**2 / size - 2 * np.fft.irfft(spectrum)[: len(sums)]
+    distance = squares - is_shape * sums**2 / size - 2 * np.fft.irfft(spectrum)[: len(sums)]
     offsets = np.arange(len(distance))
     distance[count_between(reference.filled, offsets, offsets + size) > size / 8] = np.inf
-    if own:
-        distance[max(start - size, 0) : start + size] = np.inf
-    best = int(distance.argmin())
-    rows = series.timeline.row(start) + np.arange(size)
-    label = f"normal at row {series.timeline.row(best)}" if own else "normal in the model"
-    nearest = other[best : best + size] - sums[best] / size + mean
-    shift = mean - reference.values[best : best + size].mean()
-    if finding.check == "range":  # the level is the fault, so it must show
-        nearest -= shift
-    elif abs(shift) > 0.1 * np.ptp(nearest):
-        label += f", shifted by {shift:+.3g}"
-    axes.plot(rows, nearest, color=GREY, lw=1, label=label)
+    for one in avoided or ():
+        distance[max(one.start - size, 0) : one.stop] = np.inf
+    rows, best = series.timeline.row(start) + np.arange(size), int(distance.argmin())
+    shift = -sums[best] / size * is_shape
+    axes.plot(rows, other[best : best + size] + mean + shift, color=GREY, lw=1)
     axes.plot(rows, piece.measured, color=RED, lw=1)
-    axes.legend(
-        fontsize=8, frameon=False, handlelength=1, loc="lower left", bbox_to_anchor=(-0.03, 0.95)
-    )
     axes.locator_params(axis="x", nbins=2)
-    _tidy(axes, channel.name, False)
+    _tidy(axes, piece.name, False)
     axes.set_xlabel("row")
+    origin = f"from row {series.timeline.row(best)}" if avoided else "in the model"
+    return f"normal {origin}" + f",\nshifted by {shift:+.3g}" * is_shape
 
 
 @plain_text()
@@ -184,8 +180,15 @@ def _trace(axes: Axes, at: Any, values: Floats) -> None:
 
 
 def _tidy(axes: Axes, label: str, dated: bool) -> None:
-    axes.set_ylabel(label if len(label) < 19 else label[:17] + "…")
+    axes.set_ylabel(textwrap.fill(label, 14, max_lines=3, placeholder="…"), fontsize=9)
     axes.spines[["top", "right"]].set_visible(False)
     axes.margins(x=0.005)
     if dated:
-        axes.xaxis.set_major_formatter(ConciseDateFormatter(AutoDateLocator()))
+        axes.xaxis.set_major_formatter(_Dates(AutoDateLocator()))
+
+
+class _Dates(ConciseDateFormatter):
+    def get_offset(self) -> str:
+        """Matplotlib gives the last tick's month, which then seems to be that of all days."""
+        axis: Any = self.axis
+        return f"from {num2date(axis.get_data_interval()[0]):%Y-%m-%d}"

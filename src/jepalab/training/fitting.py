@@ -49,17 +49,19 @@ class _Periodic:
 def fit(runs: Sequence[Run], writers: Sequence[Writer], watch: Watch | None) -> None:
     """Train until the budget is spent or Ctrl-C is pressed. The runs share a task and a clock."""
     task, clock, history = runs[0].task, runs[0].clock, runs[0].curves
-    models, losses = [run.model for run in runs], {"loss": 0.0}
+    models = [run.model for run in runs]
     batches = [task.batches(one.recipe, one.seed, one.backend.is_cuda) for one in models]
     learner = Learner(models, batches, clock)
     clock.reserve = min(len(models) * task.closing_seconds, (clock.budget_seconds or 0) / 4)
+    if not clock.steps:  # however long fitting to the data took, the steps get half of the budget
+        clock.reserve = min(clock.reserve, (clock.budget_seconds or 0) / 2 - clock.seconds)
 
     def measure() -> None:
         # Points thin out with time, so that a long run's record stays small.
         if history and not clock.finished and clock.seconds < 1.01 * history[-1]["seconds"]:
             return
         learner.hand_back()
-        for run in runs:
+        for run, losses in zip(runs, learner.losses, strict=True):
             score = task.score(run.model, "validation", CURVE_EXAMPLES)
             if not (np.isfinite(score.embeddings).all() and np.isfinite(score.value)):
                 raise learner.diverged("the embeddings or the score are not finite")

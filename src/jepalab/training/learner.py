@@ -26,6 +26,7 @@ class Learner:
 
     def __init__(self, models: Sequence[Model], batches: Sequence[Batches], clock: Clock) -> None:
         self._terms: list[str] = []
+        self.losses = [{"loss": 0.0} for _ in models]  # each model's own, of the latest steps
         self._models, self._recipe, be = models, (recipe := models[0].recipe), models[0].backend
 
         def update(state: Tree, batch: Tree, progress: Array) -> tuple[Tree, Array]:
@@ -39,7 +40,7 @@ class Learner:
 
         def update_all(states: Tree, batch: Tree, progress: Array) -> tuple[Tree, Array]:
             states, losses = be.vmap(partial(update, progress=progress))(states, batch)
-            return states, losses.mean(axis=0)
+            return states, losses.reshape(-1)
 
         def stack(*parts: Array) -> Array:
             return (np if isinstance(parts[0], np.ndarray) else be.xp).stack(parts, axis=1)
@@ -53,14 +54,19 @@ class Learner:
             states = tree_map(lambda *x: be.xp.stack(x), *(model.state for model in models))
             job = update_all, states, Blocks(batches[0].steps, block_of_all)
         with recipe.script.blamed():
-            self.loop = Loop(be, *job, clock, recipe.shards or 1, (1 + MAX_TERMS,))
+            self.loop = Loop(be, *job, clock, recipe.shards or 1, (len(models) * (1 + MAX_TERMS),))
 
     def __iter__(self) -> Iterator[dict[str, float]]:
         """Train, pausing now and then to give the mean `loss`, and each term as `loss_NAME`."""
         for totals, steps in self.loop:
-            if not math.isfinite(totals[0]):
-                raise self.diverged(f"the loss is not finite ({totals[0]})")
-            yield {key: x / steps for key, x in zip(["loss", *self._terms], totals, strict=False)}
+            names, each = (
+                ["loss", *self._terms],
+                np.reshape(totals, (len(self._models), -1)) / steps,
+            )
+            if not math.isfinite(loss := sum(each[:, 0].tolist())):
+                raise self.diverged(f"the loss is not finite ({loss})")
+            self.losses = [dict(zip(names, row, strict=False)) for row in each.tolist()]
+            yield dict(zip(names, each.mean(axis=0).tolist(), strict=False))
 
     def hand_back(self) -> None:
         """Give each model a copy of its present state."""

@@ -55,7 +55,7 @@ def over_seeds(results: Sequence[Record]) -> Record:
         values = [one[key] for one in results]
         if isinstance(value, float) and key not in _COSTS:
             summary |= {key: fmean(values), f"{key}_sd": stdev(values)}
-        elif key not in ("intervals", "seed"):
+        elif key not in ("intervals", "seed", "verdict"):
             summary[key] = values[-1]
     return summary | {
         "collapsed": any(one["collapsed"] for one in results),

@@ -18,7 +18,7 @@ from jepalab.nn.backend import Array, Backend
 from jepalab.training.loop import Batches
 from jepalab.training.recipe import Model, Predictor, Recipe
 from jepalab.training.scripts import Script
-from jepalab.words import Exhibit, decimals
+from jepalab.words import COLLAPSED, Exhibit, decimals
 
 Record = dict[str, Any]  # JSON: entries of a run's record, or of a command's result
 Tensors = dict[str, Array]
@@ -106,6 +106,19 @@ class Evaluation[OwnScore: Score]:  # a task may keep more in its scores
     @property
     def best_baseline(self) -> str:
         return max(self.baselines, key=lambda name: self.task.metric.sign * self.baselines[name])
+
+    @property
+    def verdict(self) -> str:
+        score, metric, theirs = self.score, self.task.metric, self.baselines[self.best_baseline]
+        said = judgement(score.interval or [score.value], theirs, metric.sign)
+        return (
+            COLLAPSED
+            if score.collapsed
+            else (
+                f"This model {said}: it has {metric.name} {score.value:.4g}, against"
+                f" {theirs:.4g} for the best baseline, {self.best_baseline}."
+            )
+        )
 
 
 def judgement(ours: Sequence[float], theirs: float, sign: int = 1) -> str:
@@ -216,22 +229,19 @@ class Task(ABC):
             "effective_rank": measures.effective_rank(score.embeddings),
             "collapsed": score.collapsed,
             "intervals": {name: score.interval},
+            "verdict": evaluation.verdict,
         }
 
     def review(self, evaluation: Evaluation[Any]) -> Review:
         score, baselines, metric = evaluation.score, evaluation.baselines, self.metric
-        rival = evaluation.best_baseline
-        said = judgement(score.interval or [score.value], baselines[rival], metric.sign)
-        verdict = (
-            f"This model {said}: it has {metric.name} {score.value:.4g}, against"
-            f" {baselines[rival]:.4g} for the best baseline, {rival}."
-        )
         rows: list[Record] = [
             {"name": "this run", "value": score.value, "interval": score.interval}
         ]
         rows += [{"name": name, "value": value} for name, value in baselines.items()]
         columns = {"name": "model", "value": metric.name, "interval": "95 % interval"}
-        return Review(verdict, Exhibit("Score on held-out data", rows, columns, str(metric)))
+        return Review(
+            evaluation.verdict, Exhibit("Score on held-out data", rows, columns, str(metric))
+        )
 
     def recalled(self, scores: Record) -> Review:
         """From the scores that training gave, for a task that cannot score now."""

@@ -5,6 +5,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
+from threadpoolctl import threadpool_limits
 
 from jepalab import linear
 from jepalab.arrays import Floats32
@@ -66,7 +67,10 @@ class Problem:
                 f"an array {list(x.shape[1:])}" if x[0].size > 1 else "one number"
                 for x in (actions, self.actions)
             )
-            raise InputError(f"an action is {given} here, and {own} for this model")
+            raise InputError(
+                f"an action is {given} here, and {own} for this model; an environment needs the"
+                " options that it was recorded with"
+            )
         rows, known = actions.reshape(len(actions), -1), self.actions.reshape(len(self.actions), -1)
         if not self.is_discrete:
             low, high = known.astype(np.float32)
@@ -117,7 +121,8 @@ def fit_problem(episodes: Episodes, actions: NDArray[Any]) -> Problem:
         choices = np.stack([actions.min(axis=0), actions.max(axis=0)])
     if (choices == choices[0]).all():
         raise InputError(f"{episodes.name}: every action is the same, so none can be learned")
-    axes = _leading_axes(((sample - mean) / scale).reshape(len(sample), -1))
+    with threadpool_limits(1, "blas"):  # on a busy machine, QR's threads wait for each other
+        axes = _leading_axes(((sample - mean) / scale).reshape(len(sample), -1))
     return Problem(episodes.form, mean, scale, axes, choices, is_discrete)
 
 

@@ -26,13 +26,14 @@ def plans(model: LearnedWorld, episodes: Episodes) -> Gallery:
         costs.append(plan.cost)
 
     def shown(caption: str, frame: int) -> tuple[str, NDArray[Any]]:
-        x, problem = episodes.frames[frame], model.problem
-        return caption, drawn(x) if x.ndim > 1 else (x - problem.mean) / problem.scale
+        if (x := episodes.frames[frame]).ndim > 1:
+            return caption, drawn(x)
+        return caption, _bars((x - model.problem.mean) / model.problem.scale)
 
     rows = []
     for index, left in enumerate(np.transpose(costs)):
         last, row = np.argmax(left <= left.min() + 0.5), [shown("start", ends[0, index])]
-        for step in np.linspace(0, last, _SHOWN + 1)[1:].astype(int):
+        for step in np.linspace(-1, max(int(last), _SHOWN - 1), _SHOWN + 1)[1:].astype(int):
             nearest = np.square(embeddings - path[step][index]).sum(axis=1).argmin()
             row.append(shown(f"step {step + 1}", pool[nearest]))
         rows.append([*row, shown("goal", ends[1, index])])
@@ -40,7 +41,15 @@ def plans(model: LearnedWorld, episodes: Episodes) -> Gallery:
         "The model plans from one held-out frame to another, and follows its own predictions."
         " Each step is shown as the held-out frame nearest to the predicted embedding."
     )
+    note += " A bar is one of its values, against their mean." * (episodes.frames.ndim == 2)
     return Gallery("Plans", note, rows)
+
+
+def _bars(values: NDArray[Any]) -> NDArray[np.uint8]:
+    """A picture of up to 16 standardised values, from -3 to 3."""
+    heights, values = np.linspace(3, -3, 61)[:, None], values[:16].repeat(8)
+    is_bar = (heights * (heights - values) <= 0) & (np.arange(len(values)) % 8 > 0)
+    return np.where(is_bar[..., None], (37, 99, 168), (235, 235, 235)).astype(np.uint8)
 
 
 def thirds(episodes: Episodes, moments: NDArray[Any]) -> list[str]:
@@ -48,5 +57,6 @@ def thirds(episodes: Episodes, moments: NDArray[Any]) -> list[str]:
     if episodes.states is None:
         return []
     states = episodes.states[moments, :2]
+    names = "low", "middle", "high"
     levels = (states > np.quantile(states, [1 / 3, 2 / 3], axis=0)[:, None]).sum(axis=0)
-    return ["state " + ", ".join(("low", "middle", "high")[x] for x in row) for row in levels]
+    return [", ".join(f"state {n} {names[x]}" for n, x in enumerate(row)) for row in levels]

@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any, Self
 
 import numpy as np
+from threadpoolctl import threadpool_limits
 
 from jepalab.arrays import Floats32
 from jepalab.data.base import DataTask
@@ -109,7 +110,8 @@ class EpisodeTask(DataTask[Episodes]):
         return 1 + len(self.parts["training"].frames) / _CLOSING_RATE
 
     def close(self, model: Any) -> None:
-        model.fit_atlas(self.parts["training"])
+        with threadpool_limits(1, "blas"):  # its products are too small to share
+            model.fit_atlas(self.parts["training"])
 
     # Scores
 

@@ -1,6 +1,6 @@
 """Results on episodes, in words and tables."""
 
-from jepalab.data.wording import Result, mean_interval
+from jepalab.data.wording import Result, mean_interval, opening
 from jepalab.words import COLLAPSED, Exhibit
 
 METRIC = "future_match_pct"
@@ -39,9 +39,9 @@ def verdict(result: Result) -> str:
     low, high = mean_interval(result, METRIC)
     rival = max(_RIVALS, key=lambda who: result[f"{who}_{METRIC}"])
     theirs = result[f"{rival}_{METRIC}"]
-    said = f"A plain baseline is {'better than' if high < theirs else 'as good as'} this model"
+    said = opening(result[METRIC], low, high, theirs)
     text = (
-        f"{'This model has learned' if low > theirs else said}: {result['steps_ahead']} steps ahead"
+        f"{said}: {result['steps_ahead']} steps ahead"
         f" it picks the true frame {result[METRIC]:.1f} % of the time ({low:.1f} to {high:.1f}),"
         f" against {theirs:.1f} % for {_RIVALS[rival]}. With other actions its error is"
         f" {result['swapped_error_ratio']:.1f} times as large"

@@ -145,7 +145,8 @@ def _verdict(result: dict[str, Any]) -> str:
         if count == 1
         else f"{count:,} stretches are unlike normal; the worst is"
     )
-    return f"{how_many} rows {one['start']} to {one['end']}{when}, in {one['channel']}."
+    rows = "rows {start} to {end}" if one["start"] < one["end"] else "row {start}"
+    return f"{how_many} {rows.format(**one)}{when}, in {one['channel']}."
 
 
 def _score_rows(series: Series, found: Detections) -> pl.DataFrame:

@@ -120,6 +120,10 @@ def search(
             f"`top={top}`: {series.name} has only {len(found + others)} rows that can be judged"
         )
     blame = by_channel.max(axis=0).argmax(axis=0).astype(np.uint8).repeat(BLOCK)[: len(series)]
+    for one in stuck:  # so that the rows' scores show it too
+        rows = slice(one.start, one.stop)
+        blame[rows][~(scores[rows] > threshold)] = names.index(one.channel)
+        scores[rows] = np.fmax(scores[rows], np.nextafter(np.float32(threshold), np.inf))
     listed = (found + others)[:top] if top else found
     return Detections(listed, [] if top else others, scores, blame, threshold, shapes.windows)
 

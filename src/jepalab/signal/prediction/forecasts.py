@@ -1,5 +1,6 @@
 """`signal forecast`: what comes next, with an interval, and the backtest."""
 
+import logging
 from collections.abc import Sequence
 from contextlib import suppress
 from typing import Any
@@ -24,6 +25,8 @@ from jepalab.tables.sources import Source
 from jepalab.tables.table import Columns, Table
 
 MAX_HORIZON, MIN_ROWS = 10_000, 8
+
+log = logging.getLogger(__name__)
 
 type Result = dict[str, Any]
 type Trial = tuple[int, Floats]  # an origin in the backtest, and its forecast [channels, horizon]
@@ -97,6 +100,7 @@ def forecast_series(
     names, size, fewest = [one.name for one in series.channels], len(series), 5 * (horizon + 4)
     if backtest and size < fewest and "series" in series.source:
         backtest = False  # a new product among old ones still gets its forecast
+        log.warning("%s has no backtest, which needs %d rows", series.name, fewest)
     elif backtest and size < fewest:
         raise InputError(
             f"{series.name} is too short for a backtest at `horizon={horizon}`: it has {size:,}"
@@ -195,6 +199,7 @@ def _backtest(series: Series, history: History, choice: Choice) -> tuple[Result,
     squares *= (deviations / usual) ** 2
     inside = intervals.share_within(misses, choice.margins)
     found = error_table([*methods], squares, choice.weights, inside)
+    found["weights"] = choice.weights
     found |= {"start": series.timeline.row(start), "origins": max(map(len, origins))}
     first = max(start, choice.lookback, size - max(4 * horizon, 100))
     drawn = np.arange(size - horizon, first - 1, -horizon)[::-1]
