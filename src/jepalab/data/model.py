@@ -16,7 +16,7 @@ from jepalab.nn.backend import Tree
 from jepalab.training.recipe import Model, Predictor
 
 MAX_SIZE = 2048  # of an embedding; a wider one would flatter the probe
-_CALL_VALUES, _GPU_CALL_VALUES = 2**18, 2**22  # on a CPU, the maps of one call stay in the cache
+_CALL_VALUES, _GPU_CALL_VALUES = 2**19, 2**22  # on a CPU, more would only pad a few items further
 _CHUNK_VALUES, _CHUNK_INPUTS = 2**22, 2048
 
 

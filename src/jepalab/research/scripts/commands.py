@@ -48,7 +48,9 @@ class Ending:
 
     def failure(self, cause: str) -> str:
         """With the end of the output."""
-        ends = [" | ".join(text[-_SHOWN:].strip().splitlines()) for text in self.texts]
+        # A line that only underlines the one above it says nothing once the two are joined.
+        lines = (map(str.strip, text[-_SHOWN:].splitlines()) for text in self.texts)
+        ends = [" | ".join(line for line in own if line.strip("~^")) for own in lines]
         errors = ends[1][-(_SHOWN - min(len(ends[0]), _SHOWN // 3)) :]
         shown = " | ".join(filter(None, [ends[0][len(errors) - _SHOWN :], errors]))
         return (
