@@ -39,7 +39,7 @@ class Embedder(Model):
     def call(self, name: str, inputs: Tree) -> list[Floats]:
         """Always in pieces of one shape: it compiles once, and no row depends on the others."""
         values = _GPU_CALL_VALUES if self.backend.is_cuda else _CALL_VALUES
-        rows = int(np.clip(2 ** int(np.log2(values / inputs[0].size)), 8, values // 1024))
+        rows = int(np.clip(2 ** int(np.log2(values / inputs[0].size)), 8, values // 2048))
         with self.recipe.script.blamed():
             if name not in self._compiled:
                 self._compiled[name] = self.backend.compile_rows(self.function(name))
