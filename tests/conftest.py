@@ -1,4 +1,5 @@
 import contextlib
+import gc
 import importlib.util
 import json
 import logging
@@ -88,6 +89,7 @@ def until(condition, process=None, seconds=120):
 
 def pytest_configure(config):
     """Kernels take a minute to compile, so all processes and sessions share them."""
+    gc.set_threshold(100_000)  # as the command does: tracing and compiling leave little garbage
     os.environ.setdefault("NUMBA_CACHE_DIR", str(config.rootpath / ".numba_cache"))
 
 

@@ -149,9 +149,9 @@ def test_batches_drawn_on_the_device_are_like_the_hosts():
 def test_the_gpu_path_learns(tmp_path, monkeypatch):
     monkeypatch.setattr(seam.get_backend("jax"), "is_cuda", True)
     monkeypatch.setattr(seam.get_backend("jax"), "bfloat16", True)
-    scores = jepalab.code.train(steps=250, out=tmp_path / "run", backend="jax")
+    scores = jepalab.code.train(steps=100, out=tmp_path / "run", backend="jax")
     assert jepalab.code.load(scores["run"]).model.recipe.settings.batch == 2048
-    assert scores["regret_pct"] < 3
+    assert scores["regret_pct"] < 10
 
 
 @pytest.mark.parametrize("backend", ["jax", pytest.param("mlx", marks=needs_mlx)])

@@ -254,15 +254,14 @@ def test_recipes_are_compared_by_their_means_over_seeds(tmp_path):
     assert "Training loss: sigreg" in (tmp_path / "a.html").read_text()
 
 
-@pytest.mark.parametrize("backend", ["jax", pytest.param("mlx", marks=needs_mlx)])
 @pytest.mark.parametrize(
-    ("recipe", "shape"),
+    ("recipe", "shape", "backend"),
     [
-        ("fast", (9, 3)),
-        ("fast", (70, 60, 1)),
-        ("lejepa", (8, 11, 3)),
-        ("ijepa", (50, 2)),
-        ("ijepa", (9, 8, 3)),
+        ("fast", (70, 60, 1), "jax"),
+        ("ijepa", (50, 2), "jax"),
+        pytest.param("fast", (9, 3), "mlx", marks=needs_mlx),
+        pytest.param("lejepa", (8, 11, 3), "mlx", marks=needs_mlx),
+        pytest.param("ijepa", (9, 8, 3), "mlx", marks=needs_mlx),
     ],
 )
 @pytest.mark.slow

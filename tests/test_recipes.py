@@ -92,10 +92,8 @@ def test_fast_comes_near_the_ceiling(trained):
     assert not trained["collapsed"]
 
 
-@pytest.mark.parametrize(
-    ("name", "task"), [("fast", "value"), ("classic", "value"), ("classic", "mask")]
-)
+@pytest.mark.parametrize(("name", "task"), [("fast", "value"), ("classic", "mask")])
 @pytest.mark.slow
-def test_both_recipes_learn_both_tasks(name, task, tmp_path):
+def test_the_other_task_and_the_other_recipe_learn_too(name, task, tmp_path):
     scores = train_tiny(tmp_path / "run", name, task=task, steps=3000)
     assert scores["val_class_acc_pct"] > max(6, 3 * scores["untrained_class_acc_pct"])

@@ -103,33 +103,36 @@ def _close_up(
 
     `avoided` is None if the reference is another series.
     """
-    length, is_shape = finding.stop - finding.start, finding.check == "shape"
+    length = finding.stop - finding.start
     size = min(max(3 * length // 2, 32), 4096, len(reference.values) // 4, len(series))
     middle = finding.start + length // 2 if length < size else finding.peak
     start = min(max(middle - size // 2, 0), len(series) - size)
     piece = next(x for x in series.channels if x.name == finding.channel)[start : start + size]
     mean = piece.values.mean(dtype=float)
     other = reference.values[: 2**21] - mean
-    # Squared distances for every offset at once. For a shape, the level does not count.
+    # Shifting would hide a fault in the level. So only a shape gets it, or a drift out of reach.
+    has_drifted = finding.check in ("jump", "noise") and not other.min() <= 0 <= other.max()
+    is_shifted = finding.check == "shape" or has_drifted
+    # Squared distances for every offset at once.
     spectrum = (
         np.fft.rfft(other, 2 * len(other)) * np.fft.rfft(piece.values - mean, 2 * len(other)).conj()
     )
     sums, squares = (np.append(0, x.cumsum()) for x in (other, other**2))
     sums, squares = sums[size:] - sums[:-size], squares[size:] - squares[:-size]
-    distance = squares - is_shape * sums**2 / size - 2 * np.fft.irfft(spectrum)[: len(sums)]
+    distance = squares - is_shifted * sums**2 / size - 2 * np.fft.irfft(spectrum)[: len(sums)]
     offsets = np.arange(len(distance))
     distance[count_between(reference.filled, offsets, offsets + size) > size / 8] = np.inf
     for one in avoided or ():
         distance[max(one.start - size, 0) : one.stop] = np.inf
     rows, best = series.timeline.row(start) + np.arange(size), int(distance.argmin())
-    shift = -sums[best] / size * is_shape
+    shift = -sums[best] / size * is_shifted
     axes.plot(rows, other[best : best + size] + mean + shift, color=GREY, lw=1)
     axes.plot(rows, piece.measured, color=RED, lw=1)
     axes.locator_params(axis="x", nbins=2)
     _tidy(axes, piece.name, False)
     axes.set_xlabel("row")
     origin = f"from row {series.timeline.row(best)}" if avoided else "in the model"
-    return f"normal {origin}" + f",\nshifted by {shift:+.3g}" * is_shape
+    return f"normal {origin}" + f",\nshifted by {shift:+.3g}" * is_shifted
 
 
 @plain_text()

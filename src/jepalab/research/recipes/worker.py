@@ -1,5 +1,6 @@
 """The child process in which a recipe trains, and then answers the harness's questions."""
 
+import gc
 import sys
 import time
 from collections.abc import Callable
@@ -54,6 +55,7 @@ def serve(line: Connection) -> None:
 
 
 if __name__ == "__main__":
+    gc.set_threshold(100_000)  # as in `cli.run`
     connection = Connection(int(sys.argv[1]))
     try:
         serve(connection)
