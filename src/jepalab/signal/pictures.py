@@ -149,8 +149,7 @@ def forecasts(found: Sequence[tuple[Series, dict[str, Any], list[tuple[int, Floa
         coming: Any = len(series) + np.arange(horizon) if line.times is None else result["times"]
         if line.is_dated:
             coming = np.array([time.removesuffix("+00:00") for time in coming], "M8[us]")
-        values = np.where(channel.filled[past], np.nan, channel.values[past])
-        _trace(axes, at[past], values)
+        _trace(axes, at[past], channel[past[0] :].measured)
         axes.lines[-1].set(label="actual", linewidth=1)
         for origin, path in trials:
             label = (

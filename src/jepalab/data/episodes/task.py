@@ -181,7 +181,7 @@ class EpisodeTask(DataTask[Episodes]):
 
     def borrow(self, other: Task) -> None:
         if self.can_borrow(other):
-            self.parts, self.plain = other.parts, other.plain
+            self.episodes, self.parts, self.plain = other.episodes, other.parts, other.plain
 
     def scoring_on(self, paths: Data, folder: Path) -> Self:
         """The baselines are fitted to the run's own data if they can be, else to most of this."""

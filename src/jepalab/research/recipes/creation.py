@@ -6,7 +6,6 @@ import sys
 from dataclasses import replace
 from pathlib import Path
 
-from jepalab.data.jobs import task_class
 from jepalab.errors import InputError
 from jepalab.folders import AnyPath, relative_path, scratch_name, write_atomically
 from jepalab.git import Repository
@@ -35,6 +34,8 @@ def create(
     folder: Path, settings: Settings, task: AnyPath | None, data: AnyPath | None, recipe: AnyPath
 ) -> Record:
     """`settings` has what the user chose. The rest comes from the task."""
+    from jepalab.data.jobs import task_class  # a workspace's scripts start without it
+
     paths, reading, backend = (
         [] if data is None else [Path(data)],
         settings.reading,
